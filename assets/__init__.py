@@ -1,0 +1,1 @@
+"""The Dagster layer: assets, checks, jobs and schedules over the engine."""

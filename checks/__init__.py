@@ -1,0 +1,1 @@
+"""Plain functions from stored facts to findings."""

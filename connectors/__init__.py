@@ -1,0 +1,1 @@
+"""The built-in connectors, and the kit that they are written on."""

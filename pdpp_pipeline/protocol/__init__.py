@@ -1,0 +1,1 @@
+"""The PDPP Collection Profile, without I/O."""
