@@ -1,0 +1,130 @@
+"""Rows derived from every input seen so far, of which only the changes are sent.
+
+The index holds the rows themselves, and is committed before any is sent. So the lake is never
+ahead of it, and it can send a row again when the export that held it is long gone.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from .index import Index
+from .wire import Json, Total, encode
+
+_ROWS_PER_PROGRESS = 50_000
+_PUT = """
+INSERT INTO kit_rows VALUES (?, ?, ?, ?, 0, ?, ?)
+ON CONFLICT (stream, key) DO UPDATE SET
+    generation = CASE WHEN deleted OR data != excluded.data
+                 THEN excluded.generation ELSE generation END,
+    family = excluded.family, rank = excluded.rank, deleted = 0, data = excluded.data
+WHERE excluded.rank >= rank
+"""
+_PUT_TOTAL = """
+INSERT INTO kit_totals VALUES (?, ?, ?, ?)
+ON CONFLICT DO UPDATE SET total = excluded.total, generation = excluded.generation
+WHERE total != excluded.total
+"""
+
+
+class Row(NamedTuple):
+    data: Json
+    rank: str
+    deleted: bool
+
+
+class Rows:
+    """`rank` says how new a version is, and is compared as text. A `family` is the rows that are
+    looked up or replaced together, such as the items of an order.
+    """
+
+    def __init__(self, index: Index) -> None:
+        self._index, self._db, self._run = index, index.db, index.run
+
+    def put(self, stream: str, data: Json, *, rank: str = "", family: str = "") -> bool:
+        """Store a row, or bring a deleted one back. False if a version of higher rank stands."""
+        row = (stream, self._key(stream, data), family, rank, self._index.generation, encode(data))
+        return self._db.execute(_PUT, row).rowcount > 0
+
+    def delete(self, stream: str, data: Json) -> None:
+        """Delete the row with the key fields of `data`. Its content and rank are remembered."""
+        self._db.execute(
+            "UPDATE kit_rows SET deleted = 1, generation = ?"
+            " WHERE stream = ? AND key = ? AND NOT deleted",
+            (self._index.generation, stream, self._key(stream, data)),
+        )
+
+    def replace(self, stream: str, family: str, rows: Iterable[Json], *, rank: str = "") -> bool:
+        """Make these the family's only rows. False if it has a row of higher rank."""
+        before = list(self.family(stream, family))
+        if any(row.rank > rank for row in before):
+            return False
+        keys = set()
+        for data in rows:
+            self.put(stream, data, rank=rank, family=family)
+            keys.add(self._key(stream, data))
+        for row in before:
+            if self._key(stream, row.data) not in keys:
+                self.delete(stream, row.data)
+        # Deleted rows take the rank too, so that a family that was emptied stays empty.
+        self._db.execute(
+            "UPDATE kit_rows SET rank = ? WHERE stream = ? AND family = ? AND deleted",
+            (rank, stream, family),
+        )
+        return True
+
+    def get(self, stream: str, data: Json) -> Row | None:
+        """The stored row with the key fields of `data`."""
+        return next(self._select(stream, "key", self._key(stream, data)), None)
+
+    def family(self, stream: str, family: str) -> Iterator[Row]:
+        """The family's rows, deleted ones included. It is safe to change them meanwhile."""
+        return self._select(stream, "family", family)
+
+    def total(self, total: Total) -> None:
+        """Store a figure of the source's, to be sent with the rows whenever it changes."""
+        identity = total.id or (total.measure, total.field, total.where, total.period)
+        self._db.execute(
+            _PUT_TOTAL, (total.stream, encode(identity), encode(total), self._index.generation)
+        )
+
+    def publish(self) -> None:
+        """Send what the lake lacks, in the manifest's order of streams, and then the cursors."""
+        self._index.commit()
+        for stream, landed in self._index.landed.items():
+            self._send_rows(stream, landed)
+            self._send_totals(stream, landed)
+        self._index.checkpoint()
+
+    def _send_rows(self, stream: str, landed: int) -> None:
+        unsent = "FROM kit_rows WHERE stream = ? AND generation > ?"
+        (total,) = self._db.execute(f"SELECT count(*) {unsent}", (stream, landed)).fetchone()
+        rows = self._db.execute(
+            f"SELECT key, data, deleted {unsent} ORDER BY generation, rowid", (stream, landed)
+        )
+        for count, (key, data, deleted) in enumerate(rows, 1):
+            if deleted:
+                self._run.delete(stream, msgspec.json.decode(data))
+            else:
+                self._run.emit_encoded(stream, key, data)
+            if count == total or count % _ROWS_PER_PROGRESS == 0:
+                self._run.progress(f"Sending {stream}", stream=stream, count=count, total=total)
+
+    def _send_totals(self, stream: str, landed: int) -> None:
+        query = "SELECT total FROM kit_totals WHERE stream = ? AND generation > ? ORDER BY rowid"
+        for (stored,) in self._db.execute(query, (stream, landed)):
+            total = msgspec.json.decode(stored, type=Total)
+            if self._run.streams[stream].narrowed and landed:
+                # With a part of the change the lake meets neither the old figure nor the new.
+                # The cursor stays, so the next whole run states the new one.
+                total = msgspec.structs.replace(total, withdrawn=True)
+            self._run.total(total)
+
+    def _key(self, stream: str, data: Json) -> bytes:
+        return encode(self._run.streams[stream].key_of(data))
+
+    def _select(self, stream: str, column: str, value: object) -> Iterator[Row]:
+        query = f"SELECT data, rank, deleted FROM kit_rows WHERE stream = ? AND {column} = ?"
+        for data, rank, deleted in self._db.execute(query, (stream, value)).fetchall():
+            yield Row(msgspec.json.decode(data), rank, bool(deleted))

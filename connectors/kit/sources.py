@@ -1,0 +1,186 @@
+"""Read the owner's files: each once, the good beside the bad, and never to an empty success."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+from pathlib import Path
+
+from .archives import Entry, walk
+from .errors import Failure, InputError
+from .files import InputFile, find_files
+from .index import Index
+from .kept import KeptSources
+from .run import Run
+from .wire import encode
+
+_NAMES_SHOWN = 5
+
+
+class Source:
+    """Files that are read together: one, unless the connector groups them."""
+
+    def __init__(
+        self, run: Run, name: str, files: list[InputFile], skip: Callable[[str], bool] | None
+    ) -> None:
+        self.name = name  # The `ground` of its gaps.
+        self.files = files
+        self.fingerprint = _digest([(file.name, file.sha256) for file in files])
+        self.problems: list[InputError] = []
+        self._run, self._skip = run, skip
+
+    def entries(self) -> Iterator[Entry]:
+        """Every file in it, through archives. Those that cannot be opened become problems."""
+        for file in self.files:
+            yield from walk(
+                file.path,
+                file.name,
+                skip=self._skip,
+                on_error=self.problem,
+                scratch=self._run.work_dir,
+            )
+
+    def problem(self, error: InputError) -> None:
+        """Report an unusable file and go on. The run fails at its end."""
+        if any(error.message == known.message for known in self.problems):
+            return  # A fault in a stream shows again in each layer around it.
+        self.problems.append(error)
+        self._run.fail_later(error)
+        if error.code != "wrong_input":  # Nothing of ours is missing from another product's file.
+            self._run.skip(None, error.code, error.message, ground=self.name, locator=error.place)
+
+
+def read_sources(
+    index: Index,
+    paths: str | Iterable[str],
+    extract: Callable[[Source], bool],
+    *,
+    expected: str,
+    skip: Callable[[str], bool] | None = None,
+    group: Callable[[InputFile], str] = attrgetter("name"),
+) -> set[str]:
+    """Call `extract` for each source that the lake does not have yet; return the names on disk.
+
+    `extract` answers whether the source held anything of this connector's. `expected` says what
+    that is, for the error when none does. Names that `skip` accepts are never opened. Files to
+    which `group` gives one name are one source, read again when any of them changes.
+    """
+    run = index.run
+    roots = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str) else paths)]
+    failures_before = len(run.failures)
+    missing = [root for root in roots if not _exists(root)]
+    sources = []
+    for root in (root for root in roots if root not in missing):
+        groups: dict[str, list[InputFile]] = {}
+        for file in find_files(index, root, skip, run.fail_later):
+            groups.setdefault(group(file), []).append(file)
+        sources += [Source(run, name, files, skip) for name, files in groups.items()]
+
+    reader = _Reader(index, extract, skip)
+    restored = reader.read_kept(except_for={source.fingerprint for source in sources})
+    recognised = [reader.read(source, n, len(sources)) for n, source in enumerate(sources, 1)]
+
+    for root in missing:
+        if restored:
+            run.progress(f"{root} does not exist. The kept copies were read instead.")
+        else:
+            problem = f"there is no such file or folder. Point the connection at {expected}."
+            run.fail_later(InputError("input_missing", str(root), problem))
+    if not any(recognised) and not reader.kept.names and len(run.failures) == failures_before:
+        run.fail_later(_nothing_found(roots, sources, expected))
+    return {source.name for source in sources}
+
+
+class _Reader:
+    def __init__(
+        self, index: Index, extract: Callable[[Source], bool], skip: Callable[[str], bool] | None
+    ) -> None:
+        self.kept = KeptSources(index)
+        self._index, self._run = index, index.run
+        self._extract, self._skip = extract, skip
+        self._recipe = _recipe(index.run)
+
+    def read(self, source: Source, count: int, total: int) -> bool:
+        mark = f"source {source.name}"
+        known = self._index.recall(mark)
+        unchanged = known is not None and known[:2] == [source.fingerprint, self._recipe]
+        if unchanged:
+            recognised = bool(known[2])
+        else:
+            self._run.progress(f"Reading {source.name}", count=count, total=total)
+            recognised = self._extracted(source)
+            outcome = [source.fingerprint, self._recipe, recognised]
+            self._index.remember(mark, None if source.problems else outcome)
+        wanted = self._run.options.get("keep_sources") and recognised and not source.problems
+        if wanted and not (unchanged and source.fingerprint in self.kept.names):
+            try:
+                self.kept.keep(source.fingerprint, source.name, source.files)
+            except Failure as failure:
+                self._run.fail_later(failure)
+            else:
+                self._index.remember(f"kept {source.fingerprint}", self._recipe)
+        return recognised
+
+    def read_kept(self, except_for: set[str]) -> int:
+        """Extract again from the kept sources that need it, and count them."""
+        restored = 0
+        for fingerprint, name in self.kept.names.items():
+            mark = f"kept {fingerprint}"
+            if fingerprint in except_for or self._index.recall(mark) == self._recipe:
+                continue
+            self._run.progress(f"Reading the kept copy of {name}")
+            try:
+                with self.kept.restored(fingerprint) as files:
+                    source = Source(self._run, name, files, self._skip)
+                    self._extracted(source)
+            except InputError as error:
+                self._run.fail_later(error)
+                continue
+            restored += 1
+            if not source.problems:
+                self._index.remember(mark, self._recipe)
+        return restored
+
+    def _extracted(self, source: Source) -> bool:
+        try:
+            recognised = self._extract(source)
+        except InputError as error:
+            source.problem(error)
+            return False
+        if not source.problems:
+            if recognised:
+                self._run.covered(source.name)
+            else:
+                self._run.progress(f"Passed over {source.name}: nothing in it is of this source")
+        return recognised
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:
+        return True  # Reading it will name the real cause.
+
+
+def _recipe(run: Run) -> str:
+    """What decides the rows besides the files. When it changes, every file is read again."""
+    declared = run.manifest.get("options_schema", {}).get("properties", {})
+    paths = {
+        name for name, spec in declared.items() if spec.get("items", spec).get("format") == "path"
+    }
+    options = sorted(
+        item for item in run.options.items() if item[0] not in {"keep_sources", *paths}
+    )
+    return _digest([run.manifest["version"], options])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(encode(value)).hexdigest()
+
+
+def _nothing_found(roots: list[Path], sources: list[Source], expected: str) -> InputError:
+    names = [file.name for source in sources for file in source.files]
+    seen = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
+    problem = f"no file here is of this source (looked at {seen})" if names else "no files here"
+    return InputError(
+        "no_input", ", ".join(map(str, roots)), f"{problem}. Point the connection at {expected}."
+    )
