@@ -1,0 +1,1 @@
+"""Run connectors as real processes, and judge what they send."""
