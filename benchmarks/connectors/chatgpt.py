@@ -1,0 +1,100 @@
+"""`python -m benchmarks.connectors.chatgpt [MEGABYTES]`: a generated export, 500 MB by default."""
+
+import json
+import random
+import sys
+import tempfile
+import uuid
+import zipfile
+from pathlib import Path
+
+from .measure import MB, Measured, measure_connector, within
+
+WORDS = [
+    "rye",
+    "dough",
+    "rainfall",
+    "café",
+    "the",
+    "of",
+    "measure",
+    "allotment",
+    "\U0001f327",
+    "\n",
+]
+
+
+def conversation(rng: random.Random, texts: list[str], number: int) -> dict[str, object]:
+    began = 1_680_000_000 + number * 600.25
+    ids = [str(uuid.UUID(int=rng.getrandbits(128))) for _ in range(rng.randrange(3, 40))]
+    mapping = {}
+    for position, node in enumerate(ids):
+        message = {
+            "id": node,
+            "author": {"role": "user" if position % 2 else "assistant", "metadata": {}},
+            "create_time": began + position,
+            "content": {"content_type": "text", "parts": [rng.choice(texts)]},
+            "status": "finished_successfully",
+            "end_turn": True,
+            "recipient": "all",
+            "metadata": {"model_slug": "gpt-4o", "finish_details": {"type": "stop"}},
+        }
+        mapping[node] = {
+            "id": node,
+            "message": message if position else None,
+            "parent": ids[position - 1] if position else None,
+            "children": ids[position + 1 : position + 2],
+        }
+    times = {"create_time": began, "update_time": began + len(ids)}
+    return {"id": ids[0], "title": "A chat", **times, "mapping": mapping, "current_node": ids[-1]}
+
+
+def write_export(path: Path, size: int) -> int:
+    """A zip whose conversations.json has about `size` bytes. Returns the records in it."""
+    rng = random.Random(1)
+    texts = [" ".join(rng.choices(WORDS, k=rng.randrange(5, 250))) for _ in range(2000)]
+    written = records = number = 0
+    with (
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("conversations.json", "w", force_zip64=True) as out,
+    ):
+        while written < size:
+            item = conversation(rng, texts, number)
+            written += out.write((", " if number else "[").encode() + json.dumps(item).encode())
+            assert isinstance(item["mapping"], dict)
+            records += len(item["mapping"])  # The root node stands for the conversation's record.
+            number += 1
+        out.write(b"]")
+    return records
+
+
+def first_and_second_run(size: int) -> tuple[Measured, Measured]:
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        records = write_export(scratch / "export.zip", size)
+        options = {"path": str(scratch / "export.zip")}
+        first = measure_connector("chatgpt", options, scratch)
+        second = measure_connector("chatgpt", options, scratch, first.state)
+        index = (scratch / "work/index.sqlite").stat().st_size
+    if (first.records, second.records) != (records, 0):
+        sys.exit(f"Expected {records} and 0 records, got {first.records} and {second.records}.")
+    print(f"{size // MB:5} MB, first run {first}, index {index / MB:.0f} MB")
+    print(f"{size // MB:5} MB, unchanged {second}")
+    return first, second
+
+
+def main() -> None:
+    size = int(sys.argv[1] if len(sys.argv) > 1 else 500) * MB
+    small, _ = first_and_second_run(size // 5)
+    large, unchanged = first_and_second_run(size)
+    results = [
+        within("peak memory over the export's size", large.peak_bytes / size, 0.5),
+        within("peak memory for 5 times the input", large.peak_bytes / small.peak_bytes, 1.5),
+        within("CPU for 5 times the input", large.cpu_seconds / small.cpu_seconds, 6.5),
+        within("CPU unchanged over first", unchanged.cpu_seconds / large.cpu_seconds, 0.05),
+    ]
+    sys.exit(0 if all(results) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""The text of a message, for each type of content."""
+
+import json
+
+from ..kit import Json
+
+# The types that keep their text in plain fields, in reading order.
+_TEXT_FIELDS = {
+    "code": ("text",),
+    "execution_output": ("text",),
+    "model_editable_context": ("model_set_context", "repository", "repo_summary"),
+    "reasoning_recap": ("content",),
+    "sonic_webpage": ("title", "url", "text"),
+    "system_error": ("name", "text"),
+    "tether_browsing_display": ("summary", "result"),
+    "tether_quote": ("title", "url", "text"),
+    "user_editable_context": ("user_profile", "user_instructions"),
+}
+_LIST_FIELD = {"text": "parts", "multimodal_text": "parts", "thoughts": "thoughts"}
+KNOWN_TYPES = frozenset((*_TEXT_FIELDS, *_LIST_FIELD))
+
+
+def text_of(content: object) -> str | None:
+    if not isinstance(content, dict):
+        return _as_text(content) or None
+    kind = str(content.get("content_type"))
+    fields = (_LIST_FIELD[kind],) if kind in _LIST_FIELD else _TEXT_FIELDS.get(kind, ())
+    if not any(field in content for field in fields):
+        # An unknown type, or a known one whose text has moved: keep all rather than lose it.
+        empty = fields and content.keys() == {"content_type"}
+        return None if empty or not content else _as_text(content)
+    if kind == "thoughts":
+        return _joined([p for thought in _items(content, kind) for p in _thought_texts(thought)])
+    if kind in _LIST_FIELD:
+        return "\n".join(map(_part_text, _items(content, "parts"))).strip() or None
+    text = _joined([_as_text(content.get(field)) for field in fields])
+    if text and kind == "code" and content.get("language"):
+        return f"```{content['language']}\n{text}\n```"
+    return text
+
+
+def _items(content: Json, field: str) -> list[object]:
+    value = content[field]
+    return value if isinstance(value, list) else [value]
+
+
+def _part_text(part: object) -> str:
+    if isinstance(part, dict):
+        if isinstance(part.get("text"), str):
+            return str(part["text"])
+        if part.get("asset_pointer"):
+            return f"[asset:{part['asset_pointer']}]"
+        if part.get("content_type"):
+            return f"[{part['content_type']}]"
+    return _as_text(part)
+
+
+def _thought_texts(thought: object) -> list[str]:
+    if isinstance(thought, dict) and ("summary" in thought or "content" in thought):
+        return [_as_text(thought.get("summary")), _as_text(thought.get("content"))]
+    return [_as_text(thought)]
+
+
+def _joined(texts: list[str]) -> str | None:
+    return "\n".join(text for text in texts if text.strip()) or None
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return ""
+    return (
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+    )

@@ -1,0 +1,71 @@
+"""Which file of an export is which, and whether any is missing."""
+
+import re
+from typing import Literal
+
+from ..kit import Entry, Json, decode_text
+
+Kind = Literal["conversations", "shares", "user", "manifest"]
+
+SHARD = re.compile(r"conversations-(\d+)\.json")
+# The Privacy Portal spreads an export over numbered zips, and nothing says how many.
+PORTAL_PART = re.compile(r"-chatgpt-\d+(\.zip)?(/|$)")
+_BY_NAME: dict[str, Kind | None] = {
+    "conversations.json": "conversations",
+    "shared_conversations.json": "shares",
+    "user.json": "user",
+    "export_manifest.json": "manifest",
+    # These quote conversations, and are not the history.
+    "group_chats.json": None,
+    "message_feedback.json": None,
+    "model_comparisons.json": None,
+}
+_CONVERSATION_KEY = re.compile(r'"mapping"\s*:\s*\{|"chat_messages"\s*:\s*\[')
+_TIME_KEY = re.compile(r'"(create_time|created_at)"\s*:')
+
+
+def kind_of(entry: Entry) -> Kind | None:
+    if entry.base_name in _BY_NAME:
+        return _BY_NAME[entry.base_name]
+    if SHARD.fullmatch(entry.base_name):
+        return "conversations"
+    # It may be a renamed file, such as `conversations (1).json`.
+    if not decode_text(entry.head[:256]).lstrip().startswith(("[", "{")):
+        return None
+    head = decode_text(entry.head)
+    return "conversations" if _CONVERSATION_KEY.search(head) and _TIME_KEY.search(head) else None
+
+
+def listed_files(manifest: object) -> dict[str, int | None]:
+    """The conversation files that an `export_manifest.json` lists, with their sizes."""
+    match manifest:
+        case {"logical_files": {"conversations.json": {"files": list(names)}}}:
+            assert isinstance(manifest, dict)
+            sizes: Json = {}
+            for file in manifest.get("export_files") or ():
+                match file:
+                    case {"path": str(path), "size_bytes": int(size)}:
+                        sizes[path] = size
+            return {str(name): sizes.get(str(name)) for name in names}
+    return {}
+
+
+def shortfalls(
+    folder: str, found: dict[str, int | None], listed: dict[str, int | None]
+) -> list[str]:
+    """What is wrong with a folder's conversation files, given by name with their sizes."""
+    problems = []
+    for name, size in listed.items():
+        if name not in found:
+            problems.append(f"{name} is listed in export_manifest.json but absent")
+        elif None not in (size, found[name]) and size != found[name]:
+            problems.append(f"{name} has {found[name]} bytes, not the listed {size}")
+    numbers = sorted(int(match[1]) for name in found if (match := SHARD.fullmatch(name)))
+    if numbers and not listed:
+        # Numbering may start at 0 or at 1, or go on from another part.
+        previous = numbers[0] if PORTAL_PART.search(folder) else 0
+        for number in numbers:
+            if number > previous + 1:
+                problems.append(f"conversations-{previous + 1:03}.json is absent")
+            previous = number
+    return problems
