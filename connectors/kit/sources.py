@@ -67,7 +67,7 @@ def read_sources(
     run = index.run
     roots = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str) else paths)]
     failures_before = len(run.failures)
-    missing = [root for root in roots if not _exists(root)]
+    missing = [root for root in roots if not exists(root)]
     sources = []
     for root in (root for root in roots if root not in missing):
         groups: dict[str, list[InputFile]] = {}
@@ -83,10 +83,10 @@ def read_sources(
         if restored:
             run.progress(f"{root} does not exist. The kept copies were read instead.")
         else:
-            problem = f"there is no such file or folder. Point the connection at {expected}."
-            run.fail_later(InputError("input_missing", str(root), problem))
+            run.fail_later(input_missing(root, expected))
     if not any(recognised) and not reader.kept.names and len(run.failures) == failures_before:
-        run.fail_later(_nothing_found(roots, sources, expected))
+        names = [file.name for source in sources for file in source.files]
+        run.fail_later(nothing_found(roots, names, expected))
     return {source.name for source in sources}
 
 
@@ -97,7 +97,7 @@ class _Reader:
         self.kept = KeptSources(index)
         self._index, self._run = index, index.run
         self._extract, self._skip = extract, skip
-        self._recipe = _recipe(index.run)
+        self._recipe = recipe(index.run)
 
     def read(self, source: Source, count: int, total: int) -> bool:
         mark = f"source {source.name}"
@@ -154,14 +154,14 @@ class _Reader:
         return recognised
 
 
-def _exists(path: Path) -> bool:
+def exists(path: Path) -> bool:
     try:
         return path.exists()
     except OSError:
         return True  # Reading it will name the real cause.
 
 
-def _recipe(run: Run) -> str:
+def recipe(run: Run) -> str:
     """What decides the rows besides the files. When it changes, every file is read again."""
     declared = run.manifest.get("options_schema", {}).get("properties", {})
     paths = {
@@ -177,8 +177,12 @@ def _digest(value: object) -> str:
     return hashlib.sha256(encode(value)).hexdigest()
 
 
-def _nothing_found(roots: list[Path], sources: list[Source], expected: str) -> InputError:
-    names = [file.name for source in sources for file in source.files]
+def input_missing(root: Path, expected: str) -> InputError:
+    problem = f"there is no such file or folder. Point the connection at {expected}."
+    return InputError("input_missing", str(root), problem)
+
+
+def nothing_found(roots: list[Path], names: list[str], expected: str) -> InputError:
     seen = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
     problem = f"no file here is of this source (looked at {seen})" if names else "no files here"
     return InputError(

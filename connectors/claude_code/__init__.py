@@ -1,0 +1,1 @@
+"""Claude Code's transcripts, skills, commands and memory notes."""

@@ -1,0 +1,28 @@
+"""One run: read what is new in the home, make the sessions again, and send what changed."""
+
+from operator import attrgetter
+
+from ..kit import Run
+from ..kit.log_folder import Found, Holds
+from ..kit.tool_home import open_tool_home
+from . import layout
+from .documents import read_document
+from .lines import LINES
+from .sessions import settle_sessions
+from .transcripts import read_transcript
+
+
+def collect(run: Run) -> None:
+    with open_tool_home(run, layout.LAYOUT) as home:
+
+        def extract(found: Found) -> Holds:
+            if document := layout.document(found.name, found.above):
+                read_document(home, found, document)
+                return Holds.EXTRAS
+            if layout.is_history(found.name):
+                return home.read_history(found, LINES, attrgetter("session_id"))
+            return read_transcript(home, found)
+
+        home.read(extract)
+        settle_sessions(home)
+        home.publish()

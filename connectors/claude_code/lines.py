@@ -1,0 +1,153 @@
+"""A transcript's lines, and the records made from them. No I/O."""
+
+from typing import Any
+
+import msgspec
+
+from ..kit import Json
+from ..kit.json_lines import LineFormat, as_text, text_or_none
+
+PREVIEW_CHARACTERS = 500
+
+
+class Block(msgspec.Struct, gc=False):
+    type: Any = None
+    text: Any = None
+    name: Any = None
+    id: Any = None
+    input: Any = None
+    tool_use_id: Any = None
+    content: Any = None
+
+
+class Body(msgspec.Struct, gc=False):
+    content: str | list[Block | str] | None = None
+
+
+class Line(msgspec.Struct, gc=False, rename="camel"):
+    """Only the keys that are used: the others are skipped, which is most of the speed."""
+
+    type: str | None = None
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    session_id: str | None = None
+    timestamp: str | None = None
+    cwd: str | None = None
+    git_branch: str | None = None
+    version: str | None = None
+    user_type: str | None = None
+    entrypoint: str | None = None
+    is_sidechain: bool | None = None
+    agent_id: str | None = None
+    message: Body | None = None
+    attachment: Any = None
+
+
+class Message(msgspec.Struct, gc=False):
+    id: str
+    session_id: str
+    parent_uuid: str | None
+    role: str | None
+    type: str | None
+    content: str | None
+    timestamp: str | None
+    is_sidechain: bool | None
+    user_type: str | None
+    agent_id: str | None
+    tool_use_id: str | None = None
+    tool_input: str | None = None
+    tool_output: str | None = None
+
+
+def _repaired(line: Json) -> Json:
+    """Whatever stands where the content should is kept, as text."""
+    message = line.get("message")
+    content = message.get("content") if isinstance(message, dict) else message
+    if content is not None:
+        blocks = content if isinstance(content, list) else [content]
+        content = [b if isinstance(b, dict) else as_text(b) for b in blocks if b is not None]
+    return line | {"message": {"content": content}}
+
+
+LINES = LineFormat(Line, repair=_repaired, salvage_from='{"parentUuid"')
+
+
+def message_record(
+    line: Line, uuid: str, session: str, time: str | None, dropped: dict[str | None, int]
+) -> Message:
+    """`dropped` counts the blocks that are left out, by type."""
+    record = Message(
+        uuid,
+        session,
+        line.parent_uuid,
+        line.type,
+        line.type,
+        None,
+        time,
+        line.is_sidechain,
+        line.user_type,
+        line.agent_id,
+    )
+    content = line.message.content if line.message else None
+    if not isinstance(content, list):
+        record.content = content
+        return record
+    parts = []
+    for block in content:
+        if isinstance(block, str):
+            parts.append(block)
+        elif block.type == "tool_result":
+            parts.append("[tool_result]")
+            record.tool_use_id = record.tool_use_id or text_or_none(block.tool_use_id)
+            record.tool_output = _joined(record.tool_output, _text(block.content, dropped))
+        elif block.type == "tool_use":
+            parts.append(f"[tool_use: {block.name or 'unknown'}]")
+            record.tool_use_id = record.tool_use_id or text_or_none(block.id)
+            if block.input is not None:
+                record.tool_input = _joined(record.tool_input, as_text(block.input))
+        elif isinstance(block.text, str):
+            parts.append(block.text)
+        else:
+            dropped[text_or_none(block.type)] += 1
+    record.content = "\n".join(parts) if parts else None
+    return record
+
+
+def _joined(first: str | None, second: str | None) -> str | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return f"{first}\n{second}"
+
+
+def _text(content: object, dropped: dict[str | None, int]) -> str | None:
+    if content is None or isinstance(content, str):
+        return content
+    parts = []
+    for block in content if isinstance(content, list) else [content]:
+        match block:
+            case {"text": str(text)}:
+                parts.append(text)
+            case {"type": "image" | "document" as kind}:
+                dropped[kind] += 1
+            case _:
+                parts.append(as_text(block))
+    return "\n".join(parts) if parts else None
+
+
+def attachment_record(line: Line, uuid: str, session: str, time: str | None) -> Json:
+    details = line.attachment if isinstance(line.attachment, dict) else {}
+    stated = details.get("content") or details.get("prompt") or line.attachment
+    content = None if stated is None else as_text(stated)
+    return {
+        "id": uuid,
+        "session_id": session,
+        "parent_uuid": line.parent_uuid,
+        "event_type": line.type,
+        "attachment_type": text_or_none(details.get("type")),
+        "hook_name": text_or_none(details.get("hookName")),
+        "tool_use_id": text_or_none(details.get("toolUseID")),
+        "content_preview": content and content[:PREVIEW_CHARACTERS],
+        "content": content,
+        "content_bytes": None if content is None else len(content.encode()),
+        "timestamp": time,
+    }

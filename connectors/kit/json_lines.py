@@ -1,0 +1,112 @@
+"""JSON lines as a program that may crash writes them: split on `\\n` alone, and read leniently."""
+
+import io
+import json
+from collections.abc import Callable, Iterator
+from typing import IO, Any, Generic, TypeVar
+
+import msgspec
+
+from .text import decode_text
+from .wire import Json, encode
+
+Line = TypeVar("Line")
+
+LINE_LIMIT = 64 << 20
+TOO_LONG = b"(a line over the limit)\n"  # Stands in for it.
+_BATCH_BYTES = 1 << 18
+_NOT_JSON = (ValueError, RecursionError)  # msgspec's errors are ValueErrors too.
+
+
+def line_batches(file: IO[bytes]) -> Iterator[list[bytes]]:
+    """Lines with their `\\n`. Only the very last may lack it."""
+    while block := file.read(_BATCH_BYTES):
+        lines = io.BytesIO(block).readlines()
+        if not block.endswith(b"\n"):
+            lines[-1] += file.readline(LINE_LIMIT + 1 - len(lines[-1]))
+            if len(lines[-1]) > LINE_LIMIT:
+                rest, lines[-1] = lines[-1], TOO_LONG
+                while rest and not rest.endswith(b"\n"):
+                    rest = file.readline(_BATCH_BYTES)
+        yield lines
+        if not lines[-1].endswith(b"\n"):
+            return  # What the writer adds from now on is the rest of that line.
+
+
+def parse_object(line: bytes) -> Json | None:
+    """Takes a BOM, lone surrogates, raw control characters and bytes that are not UTF-8."""
+    try:
+        value = msgspec.json.decode(line)
+    except _NOT_JSON:
+        try:
+            value = _well_formed(json.loads(decode_text(line), strict=False))
+        except _NOT_JSON:
+            return None
+    return value if isinstance(value, dict) else None
+
+
+def whole_objects(line: bytes, opening: str) -> Iterator[Json]:
+    """The records that survive in a damaged line. Past a fault, one must start with `opening`."""
+    text, at = decode_text(line.replace(b"\0", b"")), 0
+    decode = json.JSONDecoder().raw_decode
+    while 0 <= at < len(text):
+        try:
+            value, at = decode(text, at)
+            if isinstance(value, dict):
+                yield _well_formed(value)
+        except _NOT_JSON:
+            at = text.find(opening, at + 1)
+
+
+def _well_formed(value: object) -> Any:
+    return msgspec.json.decode(encode(value))
+
+
+class LineFormat(Generic[Line]):
+    """Decodes lines into a Struct whose fields all have defaults.
+
+    A line that does not fit goes through `repair`. Then each field of a wrong type is dropped.
+    """
+
+    def __init__(
+        self,
+        line_type: type[Line],
+        *,
+        repair: Callable[[Json], Json] = dict,
+        salvage_from: str | None = None,
+    ) -> None:
+        self.decode = msgspec.json.Decoder(line_type).decode
+        self._type, self._repair, self._opening = line_type, repair, salvage_from
+
+    def parse(self, line: bytes) -> Line | None:
+        try:
+            return self.decode(line)
+        except _NOT_JSON:
+            value = parse_object(line)
+            return None if value is None else self._convert(value)
+
+    def salvage(self, line: bytes) -> list[Line]:
+        found = whole_objects(line, self._opening) if self._opening else ()
+        return [self._convert(value) for value in found]
+
+    def _convert(self, value: Json) -> Line:
+        fitting = {
+            name: item for name, item in self._repair(value).items() if self._fits(name, item)
+        }
+        return msgspec.convert(fitting, self._type)
+
+    def _fits(self, name: str, item: object) -> bool:
+        try:
+            msgspec.convert({name: item}, self._type)
+        except msgspec.ValidationError:
+            return False
+        return True
+
+
+def text_or_none(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def as_text(value: object) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else encode(value).decode()
