@@ -39,6 +39,11 @@ def decode_text(content: bytes) -> str:
     return content.decode(*_codec(content))
 
 
+def decode_utf8(content: bytes) -> str:
+    """UTF-8, with Windows-1252 for the bytes that are not. It looks for no byte order mark."""
+    return content.decode("utf-8", _FALL_BACK)
+
+
 def open_text(stream: io.BufferedReader) -> io.TextIOWrapper:
     """`decode_text` as a stream. Line endings are left as they are, which `csv` needs."""
     encoding, errors = _codec(stream.peek(8))

@@ -1,0 +1,103 @@
+"""`python -m benchmarks.connectors.gmail [MEGABYTES]`: a generated mbox, 2,000 MB by default."""
+
+import base64
+import quopri
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from .measure import MB, Measured, measure_connector, within
+
+WORDS = ["rota", "choir", "reçu", "the", "of", "invoice", "allotment", "Köln", "=", "\n"]
+LABELS = [b"Inbox,Opened", b"Inbox,Unread,Category Promotions", b"Sent", b"Archived,Work/2024"]
+LARGEST_ATTACHMENT = 50 * MB  # The most that Gmail receives.
+HEAD = b"""From %(id)d@xxx %(received)b
+X-GM-THRID: %(thread)d
+X-Gmail-Labels: %(labels)b
+%(trace)bDate: Mon, 05 May 2025 11:00:00 +0100
+Message-ID: <%(id)d@mail.example>
+From: =?UTF-8?B?VGVzdGVyLCBCbw==?= <bo@example.org>
+To: Ada Sample <ada@example.com>, "Quill, Cy" <cy@example.net>
+Subject: Note %(id)d
+Content-Type: multipart/mixed; boundary="part"
+""".replace(b"\n", b"\r\n")
+TRACE = b"Received: from a.example by b.example with ESMTPS id abcdef\r\n for <a@example.com>\r\n"
+TEXT = (
+    b"\r\n--part\r\nContent-Type: text/%b; charset=utf-8\r\n"
+    b"Content-Transfer-Encoding: quoted-printable\r\n\r\n%b"
+)
+FILE = (
+    b'\r\n--part\r\nContent-Type: application/pdf; name="a.pdf"\r\n'
+    b"Content-Transfer-Encoding: base64\r\n\r\n"
+)
+
+
+def quoted(text: str) -> bytes:
+    return quopri.encodestring(text.encode()).replace(b"\n", b"\r\n")
+
+
+def write_mbox(path: Path, size: int) -> int:
+    """Most messages have HTML, a tenth a file, and the first the largest file. Counts records."""
+    rng = random.Random(1)
+    texts = [rng.choices(WORDS, k=rng.randrange(20, 900)) for _ in range(300)]
+    plain = [TEXT % (b"plain", quoted(" ".join(words))) for words in texts]
+    cells = ("".join(f'<td style="a:b">{word}</td>' for word in words) for words in texts)
+    markup = [TEXT % (b"html", quoted(one)) for one in cells]
+    line = base64.b64encode(rng.randbytes(57)) + b"\r\n"
+    records = number = 0
+    with path.open("wb") as out:
+        while out.tell() < size + LARGEST_ATTACHMENT * 78 // 57:  # It comes on top.
+            received = time.gmtime(1_400_000_000 + number * 3600)
+            values = {
+                b"id": 10**18 + number,
+                b"thread": 10**18 + number - number % 3,
+                b"received": time.strftime("%a %b %d %H:%M:%S +0000 %Y", received).encode(),
+                b"labels": rng.choice(LABELS),
+                b"trace": TRACE * 30,
+            }
+            out.write(HEAD % values)
+            kind = rng.random()
+            out.write(rng.choice(plain) if kind < 0.8 else b"")
+            out.write(rng.choice(markup) if kind > 0.2 else b"")
+            if number % 10 == 0:
+                out.write(FILE)
+                attached = rng.randrange(400_000) if number else LARGEST_ATTACHMENT
+                out.writelines(line for _ in range(attached // 57))
+            out.write(b"\r\n--part--\r\n\r\n")
+            records += 2 + (number % 3 == 0) + (number % 10 == 0)
+            number += 1
+    return records + len({name for labels in LABELS for name in labels.split(b",")})
+
+
+def first_and_second_run(size: int) -> tuple[Measured, Measured]:
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        records = write_mbox(scratch / "mail.mbox", size)
+        options = {"path": str(scratch / "mail.mbox")}
+        first = measure_connector("gmail", options, scratch)
+        second = measure_connector("gmail", options, scratch, first.state)
+        index = (scratch / "work/index.sqlite").stat().st_size
+    if (first.records, second.records) != (records, 0):
+        sys.exit(f"Expected {records} and 0 records, got {first.records} and {second.records}.")
+    print(f"{size // MB:5} MB, first run {first}, index {index / MB:.0f} MB")
+    print(f"{size // MB:5} MB, unchanged {second}")
+    return first, second
+
+
+def main() -> None:
+    size = int(sys.argv[1] if len(sys.argv) > 1 else 2000) * MB
+    small, _ = first_and_second_run(size // 4)
+    large, unchanged = first_and_second_run(size)
+    results = [
+        within("peak memory over 400 MB", large.peak_bytes / (400 * MB), 1),
+        within("peak memory for 4 times the input", large.peak_bytes / small.peak_bytes, 1.5),
+        within("CPU for 4 times the input", large.cpu_seconds / small.cpu_seconds, 5.2),
+        within("CPU unchanged over first", unchanged.cpu_seconds / large.cpu_seconds, 0.05),
+    ]
+    sys.exit(0 if all(results) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Gmail, from Takeout and over IMAP."""
