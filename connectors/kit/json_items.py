@@ -31,14 +31,18 @@ def json_items(
     *,
     under: str | None = None,
     parse_float: Callable[[str], object] = float,
+    beside: dict[str, Any] | None = None,
 ) -> Iterator[Item]:
-    """Yield the items of the top-level array, or of the one at the top-level key `under`."""
+    """Yield the items of the top-level array, or of the one at the top-level key `under`.
+
+    `beside` is filled with the other top-level keys, as they are passed.
+    """
     window = _Window(text, place, parse_float)
     first = window.peek()
     if first == "[":
         yield from _array(window)
     elif first == "{" and under is not None:
-        yield from _array_under(window, under)
+        yield from _array_under(window, under, beside)
     elif not first:
         raise cut_off(place, "before its first character")
     else:
@@ -65,7 +69,7 @@ def _array(window: "_Window") -> Iterator[Item]:
     window.take("]")
 
 
-def _array_under(window: "_Window", key: str) -> Iterator[Item]:
+def _array_under(window: "_Window", key: str, beside: dict[str, Any] | None) -> Iterator[Item]:
     found = False
     separator = "{"
     while separator == "{" or window.peek() != "}":
@@ -79,7 +83,9 @@ def _array_under(window: "_Window", key: str) -> Iterator[Item]:
             found = True
             yield from _array(window)
         else:
-            window.value()
+            value, _ = window.value()
+            if beside is not None:
+                beside[str(name)] = value
     window.take("}")
     if not found:
         raise _no_array(window.place)

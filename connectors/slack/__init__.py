@@ -1,0 +1,1 @@
+"""Slack workspace exports, and the output of slackdump."""

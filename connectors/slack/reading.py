@@ -1,0 +1,42 @@
+"""What the readers of the three formats share."""
+
+from collections.abc import Iterator
+
+from ..kit import Entry, Item, Json, Source, decode_text, json_items
+from .store import Report, Seen, Store
+
+
+class Reading:
+    """One source on its way into the store."""
+
+    def __init__(self, store: Store, source: Source) -> None:
+        self.store, self.source, self.run = store, source, store.run
+        self.gaps = 0
+        self._saved = max(file.modified for file in source.files)
+
+    def seen(self, at: int, order: float) -> Seen:
+        """The fingerprint comes last, so that even a full tie ends alike in any order."""
+        tie = f"{max(order, 0):012.0f} {max(self._saved, 0):016.3f} {self.source.fingerprint[:6]}"
+        return Seen(at, tie)
+
+    def gap(self, stream: str | None, reason: str, place: str, problem: str) -> None:
+        self.gaps += 1
+        self.run.skip(stream, reason, f"{place} {problem}", ground=self.source.name, locator=place)
+
+    def reporter(self, place: str) -> Report:
+        return lambda stream, reason, problem: self.gap(
+            stream, reason, place, f"{problem}. Export it again, or accept the gap."
+        )
+
+
+def list_items(entry: Entry) -> Iterator[Item]:
+    """A list may be empty or `null`."""
+    if len(entry.head) > 64 or decode_text(entry.head).strip() not in ("", "null"):
+        yield from array_items(entry)
+
+
+def array_items(
+    entry: Entry, under: str | None = None, beside: Json | None = None
+) -> Iterator[Item]:
+    # A `ts` that some tool wrote as a number keeps its digits.
+    return json_items(entry.text(), entry.name, under=under, parse_float=str, beside=beside)

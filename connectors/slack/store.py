@@ -1,0 +1,158 @@
+"""Merges every input into one set of rows, in whatever order they are read."""
+
+import hashlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..kit import Index, Json, Rows, encode
+from . import records
+from .kinds import Kinds
+from .values import id_of, iso, microseconds, number, texts, timestamp
+
+SCHEMA = """
+CREATE TABLE slack_messages (
+    channel TEXT, ts TEXT, reply_to TEXT, reply_count INTEGER, latest_reply TEXT,
+    PRIMARY KEY (channel, ts)) WITHOUT ROWID;
+CREATE TABLE slack_folders (name TEXT, channel TEXT, PRIMARY KEY (name, channel)) WITHOUT ROWID;
+CREATE TABLE slack_read (place TEXT PRIMARY KEY, mark TEXT NOT NULL) WITHOUT ROWID
+"""
+SWITCHED_OFF = "channel_type_off"
+_MESSAGES_PER_PROGRESS = 50_000
+
+Report = Callable[[str, str, str], None]  # The stream, the reason, and what is wrong.
+
+
+class Seen(NamedTuple):
+    """When Slack was seen to be in this state, and what settles a tie."""
+
+    at: int
+    tie: str
+
+    @property
+    def rank(self) -> str:
+        return f"{self.at:012} {self.tie}"
+
+
+class Store:
+    def __init__(self, index: Index) -> None:
+        self.run, self.db, self.rows = index.run, index.db, Rows(index)
+        self.touched: set[str] = set()  # The conversations to prove again.
+        self._wanted = frozenset(self.run.options["channel_types"])
+        self._afresh = not any(index.landed.values())
+        recipe = encode([self.run.manifest["version"], sorted(self._wanted)])
+        self._recipe = hashlib.sha256(recipe).hexdigest()[:8]
+        self._count = 0
+
+    def wants(self, kinds: Kinds) -> bool:
+        return kinds <= self._wanted
+
+    def mark_of(self, place: str) -> str | None:
+        """How far a file's rows are in the index. It says nothing of what was sent."""
+        found = self.db.execute("SELECT mark FROM slack_read WHERE place = ?", (place,)).fetchone()
+        recipe, _, mark = (found[0] if found else "").partition(" ")
+        return mark if recipe == self._recipe and not self._afresh else None
+
+    def set_mark(self, place: str, mark: str) -> None:
+        insert = "INSERT OR REPLACE INTO slack_read VALUES (?, ?)"
+        self.db.execute(insert, (place, f"{self._recipe} {mark}"))
+
+    def user(self, user: Json, seen: Seen) -> None:
+        record = records.user_record(user)
+        self.rows.put("users", record, rank=f"{record['updated'] or 0:012} {seen.rank}")
+
+    def channel(self, channel: Json, kinds: Kinds, seen: Seen, *, bare: bool = False) -> None:
+        """A `bare` one has only an id and a name, and never replaces a full description."""
+        record = records.channel_record(channel, min(kinds) if len(kinds) == 1 else None)
+        channel_id = record["id"]
+        self.rows.put("channels", record, rank=f"{not bare:d} {seen.rank}")
+        if name := record["name"]:
+            self.db.execute("INSERT OR IGNORE INTO slack_folders VALUES (?, ?)", (name, channel_id))
+        for user_id in texts(channel.get("members")) or ():
+            self.member(channel_id, user_id, seen)
+        if (members := number(channel.get("num_members"))) and (time := iso(seen.at)):
+            day = time[:10]
+            sample = {"channel_id": channel_id, "observed_on": day, "num_members": members}
+            self.rows.put("channel_stats", {"id": f"{channel_id}:{day}", **sample}, rank=seen.rank)
+
+    def member(self, channel_id: str, user_id: str, seen: Seen) -> None:
+        record = {"channel_id": channel_id, "user_id": user_id, "fetched_at": iso(seen.at)}
+        key = f"{channel_id}:{user_id}"
+        self.rows.put("channel_memberships", {"id": key, **record}, rank=seen.rank)
+
+    def message(
+        self, channel_id: str, message: object, seen: Seen, report: Report, *, parent: bool = False
+    ) -> None:
+        if not isinstance(message, dict) or not (ts := timestamp(message.get("ts"))):
+            report("messages", "malformed_message", "is no message with a valid `ts`")
+            return
+        record = records.message_record(channel_id, ts, message)
+        record["is_thread_parent"] |= parent
+        key = record["id"]
+        # A deletion and an edit date themselves, which is surer than the date of an export.
+        rank = f"{record['is_tombstone']:d} {microseconds(record['edited_ts']):016} {seen.rank}"
+        if self.rows.put("messages", record, rank=rank):
+            known = self._note(record)
+            for stream, children in (
+                ("reactions", records.reaction_records(record, message)),
+                ("message_attachments", records.attachment_records(record, message)),
+            ):
+                if known or children:
+                    self.rows.replace(stream, key, children, rank=rank)
+        for file in records.files_of(message):
+            self.file(file, seen, report, shared_in=(channel_id, key))
+        self._count += 1
+        if self._count % _MESSAGES_PER_PROGRESS == 0:
+            self.run.progress("Reading messages", stream="messages", count=self._count)
+
+    def _note(self, record: Json) -> bool:
+        """Keep what the proofs need, and tell whether the message was known."""
+        reply_to = record["thread_ts"] if record["is_reply"] else None
+        row = (record["channel_id"], record["ts"], reply_to)
+        row += (record["reply_count"], record["latest_reply"])
+        into = "INTO slack_messages VALUES (?, ?, ?, ?, ?)"
+        if self.db.execute(f"INSERT OR IGNORE {into}", row).rowcount:
+            return False
+        self.db.execute(f"REPLACE {into}", row)
+        return True
+
+    def file(
+        self, file: object, seen: Seen, report: Report, shared_in: tuple[str, str] | None = None
+    ) -> None:
+        if not isinstance(file, dict) or not id_of(file):
+            report("files", "malformed_file", "has a file without an id")
+        elif file.get("mode") == "quip":
+            self.canvas(file, seen, shared_in)
+        else:
+            # The free plan hides old files, which says nothing against what was seen of them.
+            shown = file.get("mode") != "hidden_by_limit"
+            self.rows.put("files", records.file_record(file), rank=f"{shown:d} {seen.rank}")
+
+    def canvas(self, file: Json, seen: Seen, shared_in: tuple[str, str] | None = None) -> None:
+        """The newest description, with the first message that shares it, from any input."""
+        record, rank = records.canvas_record(file), seen.rank
+        shares = [shared_in] if shared_in else []
+        if stored := self.rows.get("canvases", record):
+            if stored.data["message_id"]:
+                shares.append((stored.data["channel_id"], stored.data["message_id"]))
+            if stored.rank > rank:
+                record, rank = stored.data, stored.rank
+        first = min(shares, key=lambda share: (share[1].rpartition(":")[2], share), default=None)
+        record["channel_id"], record["message_id"] = first or (None, None)
+        self.rows.put("canvases", record, rank=rank)
+
+    def drop_stand_ins(self) -> None:
+        """Delete messages keyed by a folder's name, once they are known under its real id."""
+        twins = self.db.execute(
+            "SELECT DISTINCT f.name, m.ts FROM slack_folders f"
+            " CROSS JOIN slack_messages m ON m.channel = f.name"
+            " CROSS JOIN slack_messages twin ON twin.channel = f.channel AND twin.ts = m.ts"
+            " WHERE f.name != f.channel"
+        ).fetchall()
+        for folder, ts in twins:
+            key = f"{folder}:{ts}"
+            self.rows.delete("messages", {"id": key})
+            for stream in ("reactions", "message_attachments"):
+                for row in self.rows.family(stream, key):
+                    self.rows.delete(stream, row.data)
+            self.db.execute("DELETE FROM slack_messages WHERE channel = ? AND ts = ?", (folder, ts))
+            self.touched.add(folder)
