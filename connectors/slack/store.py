@@ -107,8 +107,8 @@ class Store:
     def _note(self, record: Json) -> bool:
         """Keep what the proofs need, and tell whether the message was known."""
         reply_to = record["thread_ts"] if record["is_reply"] else None
-        row = (record["channel_id"], record["ts"], reply_to)
-        row += (record["reply_count"], record["latest_reply"])
+        thread = (reply_to, record["reply_count"], record["latest_reply"])
+        row = (record["channel_id"], record["ts"], *thread)
         into = "INTO slack_messages VALUES (?, ?, ?, ?, ?)"
         if self.db.execute(f"INSERT OR IGNORE {into}", row).rowcount:
             return False

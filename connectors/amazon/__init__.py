@@ -1,0 +1,1 @@
+"""The orders in Amazon's "Request Your Data" export."""

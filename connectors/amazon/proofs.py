@@ -1,0 +1,81 @@
+"""What the lake must meet. The export has no control total, so its rows are the measure."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import msgspec
+
+from ..kit import Json, Total, encode
+from .history import History
+
+_GROUND = "refunds against orders"
+_SUMS = """
+SELECT currency, year, sum(rows), sum(cents), sum(cents * in_total)
+FROM amazon_sums GROUP BY currency, year ORDER BY currency, year
+"""
+_ORPHANS = """
+SELECT order_id FROM amazon_refunded WHERE order_id NOT IN (SELECT id FROM amazon_orders)
+ORDER BY order_id
+"""
+
+
+def prove(history: History) -> None:
+    db, run = history.db, history.run
+    totals = {total.id: total for total in (*_of_the_rows(history), *_of_the_owner(run.options))}
+    for name, stored in db.execute("SELECT id, total FROM amazon_totals").fetchall():
+        if name not in totals:
+            old = msgspec.json.decode(stored, type=Total)
+            history.rows.total(msgspec.structs.replace(old, withdrawn=True))
+    for name, total in totals.items():
+        history.rows.total(total)
+        db.execute("INSERT OR IGNORE INTO amazon_totals VALUES (?, ?)", (name, encode(total)))
+    for (order_id,) in db.execute(_ORPHANS):
+        run.skip(
+            "orders",
+            "refund_without_order",
+            f"There is a refund for the order {order_id}, which no order file has. Add the "
+            "export with its order history, or accept the gap.",
+            ground=_GROUND,
+            key=order_id,
+        )
+    run.covered(_GROUND, "orders")
+
+
+def _of_the_rows(history: History) -> Iterator[Total]:
+    db = history.db
+    (orders,) = db.execute("SELECT count(*) FROM amazon_orders").fetchone()
+    yield Total("orders", orders, id="orders", label="distinct order ids in the files")
+    (refunds,) = db.execute("SELECT total(refunds) FROM amazon_refunded").fetchone()
+    yield Total("refunds", int(refunds), id="refunds", label="distinct refunds in the files")
+    for currency, year, rows, cents, order_cents in db.execute(_SUMS).fetchall():
+        where: Json = {"currency": currency} if year else {"currency": currency, "order_date": None}
+        period = {"since": f"{year}-01-01", "until": f"{int(year) + 1:04}-01-01"} if year else None
+        for stream, field, value, label in (
+            ("order_items", None, rows, "item rows read"),
+            ("order_items", "total_cents", cents, "sum of the rows' totals"),
+            ("orders", "order_total_cents", order_cents, "order totals against their rows"),
+        ):
+            yield Total(
+                stream,
+                value,
+                "sum" if field else "count",
+                field,
+                where=where,
+                period=period,
+                id=f"{field or 'rows'} {currency} {year}",
+                label=label,
+            )
+
+
+def _of_the_owner(options: Json) -> Iterator[Total]:
+    """The website counts by local time, and may leave out cancelled and digital orders."""
+    for year, count in sorted(options.get("orders_per_year", {}).items()):
+        since, until = (datetime(int(year) + n, 1, 1).astimezone().isoformat() for n in (0, 1))
+        yield Total(
+            "orders",
+            count,
+            period={"field": "ordered_at", "since": since, "until": until},
+            relation="at_least",
+            id=f"website {year}",
+            label="the count on the Your Orders page",
+        )
