@@ -49,24 +49,27 @@ class Rows:
 
     def delete(self, stream: str, data: Json) -> None:
         """Delete the row with the key fields of `data`. Its content and rank are remembered."""
+        self._delete(stream, self._key(stream, data))
+
+    def _delete(self, stream: str, key: bytes) -> None:
         self._db.execute(
             "UPDATE kit_rows SET deleted = 1, generation = ?"
             " WHERE stream = ? AND key = ? AND NOT deleted",
-            (self._index.generation, stream, self._key(stream, data)),
+            (self._index.generation, stream, key),
         )
 
     def replace(self, stream: str, family: str, rows: Iterable[Json], *, rank: str = "") -> bool:
         """Make these the family's only rows. False if it has a row of higher rank."""
-        before = list(self.family(stream, family))
-        if any(row.rank > rank for row in before):
+        members = "FROM kit_rows WHERE stream = ? AND family = ?"
+        if self._db.execute(f"SELECT 1 {members} AND rank > ?", (stream, family, rank)).fetchone():
             return False
-        keys = set()
+        stale = {key for (key,) in self._db.execute(f"SELECT key {members}", (stream, family))}
         for data in rows:
             self.put(stream, data, rank=rank, family=family)
-            keys.add(self._key(stream, data))
-        for row in before:
-            if self._key(stream, row.data) not in keys:
-                self.delete(stream, row.data)
+            if stale:
+                stale.discard(self._key(stream, data))
+        for key in stale:
+            self._delete(stream, key)
         # Deleted rows take the rank too, so that a family that was emptied stays empty.
         self._db.execute(
             "UPDATE kit_rows SET rank = ? WHERE stream = ? AND family = ? AND deleted",
@@ -82,12 +85,27 @@ class Rows:
         """The family's rows, deleted ones included. It is safe to change them meanwhile."""
         return self._select(stream, "family", family)
 
+    def families(self, stream: str) -> set[str]:
+        """Those that have a live row."""
+        query = "SELECT DISTINCT family FROM kit_rows WHERE stream = ? AND NOT deleted"
+        return {family for (family,) in self._db.execute(query, (stream,))}
+
     def total(self, total: Total) -> None:
         """Store a figure of the source's, to be sent with the rows whenever it changes."""
-        identity = total.id or (total.measure, total.field, total.where, total.period)
         self._db.execute(
-            _PUT_TOTAL, (total.stream, encode(identity), encode(total), self._index.generation)
+            _PUT_TOTAL, (total.stream, _identity(total), encode(total), self._index.generation)
         )
+
+    def replace_totals(self, totals: Iterable[Total]) -> None:
+        """Make these the only figures in force, and withdraw the others."""
+        wanted = {(total.stream, _identity(total)): total for total in totals}
+        stored = self._db.execute("SELECT stream, identity, total FROM kit_totals").fetchall()
+        for stream, identity, encoded in stored:
+            if (stream, identity) not in wanted:
+                total = msgspec.json.decode(encoded, type=Total)
+                self.total(msgspec.structs.replace(total, withdrawn=True))
+        for total in wanted.values():
+            self.total(total)
 
     def publish(self) -> None:
         """Send what the lake lacks, in the manifest's order of streams, and then the cursors."""
@@ -128,3 +146,7 @@ class Rows:
         query = f"SELECT data, rank, deleted FROM kit_rows WHERE stream = ? AND {column} = ?"
         for data, rank, deleted in self._db.execute(query, (stream, value)).fetchall():
             yield Row(msgspec.json.decode(data), rank, bool(deleted))
+
+
+def _identity(total: Total) -> bytes:
+    return encode(total.id or (total.measure, total.field, total.where, total.period))

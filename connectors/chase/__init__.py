@@ -1,0 +1,1 @@
+"""Chase, from CSV and QFX downloads."""

@@ -1,0 +1,36 @@
+from ..kit import Run
+from ..kit.books.collect import collect_books
+from ..kit.books.documents import Document, span
+from ..kit.books.files import BankFile
+from .activity import FORMS, digits_in_name, read_activity
+from .book import keep
+from .ofx import is_ofx
+from .qfx import read_qfx
+
+_SILENT_LIMIT = 1000
+
+
+def collect(run: Run) -> None:
+    expected = "Chase's account activity, as QFX or CSV (its PDF statements and QIF are not read)"
+    collect_books(run, _read, keep, expected=expected, digits_in_name=digits_in_name)
+
+
+def _read(file: BankFile) -> list[Document] | None:
+    if file.is_pdf or file.entry.head.lstrip().startswith(b"!Type:"):
+        file.run.left_out("transactions", "pdf_file" if file.is_pdf else "qif_file")
+        return None
+    if is_ofx(file.entry.head):
+        documents = read_qfx(file)
+    elif table := file.table(FORMS):
+        documents = [read_activity(file, table)]
+    else:
+        file.refuse_if_named(".csv", ".qfx", ".ofx", ".qbo")
+        return None
+    if any(document.count() + file.rejected == _SILENT_LIMIT for document in documents):
+        file.run.progress(
+            f"Warning: {file.name} has exactly {_SILENT_LIMIT:,} rows, where Chase is said to cut "
+            "a download short. Download its range again in smaller parts."
+        )
+        for document in documents:
+            document.window = span(document.lines())  # Its stated range cannot be trusted.
+    return documents

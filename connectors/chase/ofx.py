@@ -1,0 +1,91 @@
+"""OFX as a tree: the SGML of version 1, whose leaves have no end tag, and the XML of version 2."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from ..kit import decode_text
+from ..kit.errors import cut_off
+
+_START = re.compile(r"\s*(OFXHEADER\s*:|(<\?xml[^>]*>\s*)?<\??OFX\b)", re.IGNORECASE)
+_TOKEN = re.compile(r"<!\[CDATA\[(.*?)\]\]>|<!--.*?-->|<(/?)([A-Za-z][\w.]*) ?(/?)>", re.DOTALL)
+_ENTITY = re.compile(r"&(amp|lt|gt|quot|apos|nbsp|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
+_NAMED = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'", "nbsp": " "}
+# Only these hold others. Anything else is a leaf, so an empty leaf swallows nothing.
+_AGGREGATES = re.compile(
+    r"OFX|SONRS|STATUS|\w*STMTTRNRS|\w*STMTRS|\w+ACCT(FROM|TO)|BANKTRANLISTP?|STMTTRNP?"
+    r"|LEDGERBAL|AVAILBAL|BAL|PAYEE|(ORIG)?CURRENCY"
+)
+
+
+class Element(msgspec.Struct, gc=False):
+    name: str
+    line: int
+    leaves: dict[str, str] = {}
+    children: list["Element"] = []
+
+    def find(self, *names: str) -> Iterator["Element"]:
+        """The aggregates of these names, at any depth."""
+        waiting = self.children[::-1]
+        while waiting:
+            element = waiting.pop()
+            if element.name in names:
+                yield element
+            else:
+                waiting += element.children[::-1]
+
+    def leaves_of(self, *names: str) -> dict[str, str]:
+        return next((child.leaves for child in self.children if child.name in names), {})
+
+
+def is_ofx(head: bytes) -> bool:
+    return bool(_START.match(decode_text(head)))
+
+
+def unescape(text: str) -> str:
+    """A bare `&` stays, as in AT&T."""
+    return _ENTITY.sub(_character, text) if "&" in text else text
+
+
+def _character(entity: re.Match[str]) -> str:
+    name = entity[1]
+    if name in _NAMED:
+        return _NAMED[name]
+    code = int(name[2:], 16) if name[1] == "x" else int(name[1:])
+    return chr(code) if 0 < code < 0xD800 or 0xDFFF < code < 0x110000 else entity[0]
+
+
+def parse(text: str, place: str) -> Element:
+    root = Element("", 1)
+    open_elements = [root]
+    leaf, value = "", ""
+    position, line, counted = 0, 1, 0
+    for token in _TOKEN.finditer(text):
+        literal, closes, name, empty = token.groups()
+        if leaf:
+            value += unescape(text[position : token.start()]) + (literal or "")
+        position = token.end()
+        if not name:
+            continue
+        if leaf:
+            open_elements[-1].leaves.setdefault(leaf, value.strip())
+        name, leaf, value = name.upper(), "", ""
+        if empty:
+            continue
+        if not _AGGREGATES.fullmatch(name):
+            leaf = "" if closes else name
+            continue
+        # An aggregate never holds its like, so a new one ends one whose end tag is missing.
+        depth = next((n for n, each in enumerate(open_elements) if each.name == name), None)
+        if depth:
+            if name == "OFX" and not closes:
+                break
+            del open_elements[depth:]
+        if not closes:
+            line, counted = line + text.count("\n", counted, position), position
+            open_elements.append(Element(name, line))
+            open_elements[-2].children.append(open_elements[-1])
+    if len(open_elements) > 1 or not root.children:
+        raise cut_off(place, "before </OFX>")
+    return root

@@ -1,0 +1,1 @@
+"""What the bank connectors share. `docs/kit-books.md` is the guide."""

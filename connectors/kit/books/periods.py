@@ -1,0 +1,62 @@
+"""Runs of days."""
+
+from collections.abc import Iterable
+from datetime import date, timedelta
+from itertools import pairwise
+from typing import NamedTuple
+
+DAY = timedelta(1)
+POSTING_DELAY = timedelta(4)  # How far two files may differ on the day of one transaction.
+
+
+class Period(NamedTuple):
+    first: date
+    last: date  # Included.
+    stated: bool = True  # False when only the rows show it, so that it may really be longer.
+
+    def holds(self, day: date) -> bool:
+        return self.first <= day <= self.last
+
+    def overlaps(self, other: "Period") -> bool:
+        return self.first <= other.last and other.first <= self.last
+
+    def on_wire(self) -> dict[str, str]:
+        return {"since": self.first.isoformat(), "until": (self.last + DAY).isoformat()}
+
+    def __str__(self) -> str:
+        return f"{self.first} to {self.last}"
+
+
+def union(periods: Iterable[Period]) -> list[Period]:
+    joined: list[Period] = []
+    for first, last, _ in sorted(periods):
+        if joined and first <= joined[-1].last + DAY:
+            joined[-1] = Period(joined[-1].first, max(joined[-1].last, last))
+        elif first <= last:
+            joined.append(Period(first, last))
+    return joined
+
+
+def without(periods: Iterable[Period], removed: Iterable[Period]) -> list[Period]:
+    rest, cuts = [], union(removed)
+    for period in union(periods):
+        first = period.first
+        for cut in filter(period.overlaps, cuts):
+            rest.append(Period(first, cut.first - DAY))
+            first = cut.last + DAY
+        rest.append(Period(first, period.last))
+    return union(rest)
+
+
+def holes(windows: list[Period], quiet_days: int) -> list[Period]:
+    """The days between the windows. Up to `quiet_days` beside an edge that no file states are
+    taken for days without transactions.
+    """
+    starts = {window.first for window in windows if window.stated}
+    ends = {window.last for window in windows if window.stated}
+    return [
+        Period(before.last + DAY, after.first - DAY)
+        for before, after in pairwise(union(windows))
+        if (before.last in ends and after.first in starts)
+        or (after.first - before.last).days - 1 > quiet_days
+    ]

@@ -1,0 +1,1 @@
+"""USAA, from CSV exports and PDF statements."""

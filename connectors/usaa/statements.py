@@ -1,0 +1,110 @@
+"""From a PDF to statements that balance, or that say why they do not."""
+
+import hashlib
+import unicodedata
+from collections.abc import Callable
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from ..kit import InputError
+from ..kit.books.accounts import kind_in
+from ..kit.books.documents import Document, Label, collapse, pack
+from ..kit.books.files import BankFile
+from ..kit.books.periods import DAY, Period
+from ..kit.money import BadValue
+from . import card, deposit, older_deposit
+from .pdf import Page, read_pages
+from .printed import Body, Heading
+
+
+class _Layout(NamedTuple):
+    heading: Callable[[Page], Heading | None]
+    read: Callable[[list[Page], Heading, Body], None]
+
+
+class _Printed(NamedTuple):
+    layout: _Layout
+    head: Heading
+    pages: list[Page]
+
+
+_CARD = _Layout(card.heading, card.read)
+_LAYOUTS = (
+    _Layout(deposit.heading, deposit.read),
+    _Layout(older_deposit.heading, older_deposit.read),
+    _CARD,
+)
+
+
+def read_statements(file: BankFile) -> list[Document]:
+    pages = read_pages(file)
+    try:
+        statements = _split(pages)
+    except BadValue as error:
+        raise InputError("unknown_pdf", file.name, f"{error}. Download it again.") from None
+    is_usaa = any("usaa" in line.lower() for page in pages for line in page)
+    if not (statements and is_usaa and all(printed.head.last_four for printed in statements)):
+        problem = (
+            "it is not a USAA checking, savings or card statement in a known layout. "
+            "Move it away; if it is one, please report its headings."
+        )
+        raise InputError("unknown_pdf", file.name, problem)
+    return [_document(*printed) for printed in statements]
+
+
+def _split(pages: list[Page]) -> list[_Printed]:
+    """People join a year's statements into one file. A page with another heading starts one."""
+    statements: list[_Printed] = []
+    for page in pages:
+        found = ((layout, head) for layout in _LAYOUTS if (head := layout.heading(page)))
+        layout, head = next(found, (None, None))
+        if layout and head and not (statements and _is_same(statements[-1].head, head)):
+            if head.first and head.first > head.last:
+                raise BadValue("its period ends before it starts")
+            statements.append(_Printed(layout, head, []))
+        if statements:
+            statements[-1].pages.append(page)
+    return statements
+
+
+def _is_same(statement: Heading, page: Heading) -> bool:
+    return page.last == statement.last and page.last_four in (None, statement.last_four)
+
+
+def _document(layout: _Layout, head: Heading, pages: list[Page]) -> Document:
+    body = Body()
+    try:
+        layout.read(pages, head, body)
+    except BadValue as error:
+        body.faults.append(str(error))
+    if body.opening is None or body.closing is None:
+        body.faults.append("its opening or closing balance was not found")
+    elif body.opening + sum(line.cents for line in body.lines) != body.closing:
+        body.faults.append("its rows do not lead from the opening to the closing balance")
+    for line in body.lines:
+        # Two like purchases of one day can post on either side of a closing day.
+        line.key = f"{head.last} {line.text.upper()}"
+
+    text = collapse(unicodedata.normalize("NFC", " ".join(map(" ".join, pages))))
+    kind = "credit_card" if layout is _CARD else kind_in(head.product or "") or "deposit"
+    if kind == "credit_card" and layout is not _CARD:
+        kind = "deposit"
+    cycle = body.facts.get("cycle_days")
+    first = head.first or (head.last - timedelta(cycle - 1) if cycle else None)
+    return Document(
+        form="statement",
+        window=Period(first or _a_month_before(head.last) + DAY, head.last, stated=bool(first)),
+        packed=pack(body.lines),
+        label=Label(head.last_four, head.product, kind, mark="card" if layout is _CARD else "bank"),
+        as_of=head.last,
+        opening=body.opening,
+        closing=body.closing,
+        facts=body.facts
+        | {"pages": len(pages), "text_sha256": hashlib.sha256(text.encode()).hexdigest()},
+        fault=body.faults[0] if body.faults else None,
+    )
+
+
+def _a_month_before(day: date) -> date:
+    end_of_last_month = day.replace(day=1) - DAY
+    return end_of_last_month.replace(day=min(day.day, end_of_last_month.day))
