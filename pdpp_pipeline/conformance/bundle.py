@@ -25,6 +25,7 @@ class Step(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     full: bool = False
     fails: bool = False
     cassette: str | None = None
+    webhook_deliveries: str | None = None
 
 
 class Case(Step, kw_only=True, forbid_unknown_fields=True):
@@ -64,6 +65,9 @@ class Bundle:
         return [
             n for n, spec in declared.items() if spec.get("items", spec).get("format") == "path"
         ]
+
+    def deliveries(self, relative: str) -> list[Json]:
+        return _read(self.folder / relative, list[Json])
 
     def cases(self) -> list[Case]:
         path = self.folder / "cases.json"

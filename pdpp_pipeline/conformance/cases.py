@@ -1,10 +1,15 @@
 """Run the steps of a case, on copies of its fixtures that are the same in every checkout."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+
+from pdpp_pipeline.cassettes import replay_server
+from pdpp_pipeline.errors import UsageError
 
 from .blob_server import BlobServer
 from .bundle import Bundle, BundleError, Case, Json, Step
@@ -21,11 +26,6 @@ def run_case(bundle: Bundle, case: Case, scratch: Path) -> Iterator[tuple[Step, 
     stage = _Stage(bundle, scratch / "input")
     with closing(BlobServer()) as blobs:
         for number, step in enumerate([case, *case.then]):
-            if step.cassette:
-                # Running on without it would send the requests to the live service.
-                raise BundleError(
-                    f"{bundle.name}, case {case.name}: this version cannot replay a cassette."
-                )
             mtime = _FIRST_MTIME + number * _DAY
             options |= step.options
             for name in step.options.keys() & bundle.path_options():
@@ -37,9 +37,29 @@ def run_case(bundle: Bundle, case: Case, scratch: Path) -> Iterator[tuple[Step, 
             env |= {k: v.replace("{bundle}", str(bundle.folder)) for k, v in step.env.items()}
             start = start_message(bundle, options, None if step.full else state)
             environment = scratch_environment(scratch) | blobs.environment | env
-            outcome = run_connector(bundle, start, environment)
-            state |= outcome.cursors
+            if step.webhook_deliveries:
+                start["webhook_deliveries"] = bundle.deliveries(step.webhook_deliveries)
+            outcome = _run_offline(bundle, step, start, environment)
+            if not step.webhook_deliveries:
+                state |= outcome.cursors
             yield step, outcome
+
+
+def _run_offline(bundle: Bundle, step: Step, start: Json, environment: dict[str, str]) -> Outcome:
+    # Set without a cassette too, so that a case which forgets one cannot reach the live service.
+    environment = environment | {"PDPP_REPLAYING": "1"}
+    if not step.cassette:
+        return run_connector(bundle, start, environment)
+    try:
+        with replay_server(bundle.folder / step.cassette) as base_url:
+            start["connector_options"]["base_url"] = base_url
+            outcome = run_connector(bundle, start, environment)
+    except UsageError as error:
+        raise BundleError(str(error)) from None
+    # The port differs from run to run, and an error may name it.
+    origin = "/".join(base_url.split("/")[:3])
+    steady = json.dumps(outcome.messages).replace(origin, "{replay}")
+    return replace(outcome, messages=json.loads(steady))
 
 
 class _Stage:

@@ -131,17 +131,23 @@ class Connection:
         lose=None,
         answer=None,
         check_totals=True,
+        deliveries=None,
         **options,
     ):
         """Run once. `options` stay set for later runs.
 
         `fails` is the error code that the run must end with; without it, it must succeed.
         `lose` plays a crash: "cursors" lands only the records, and "everything" nothing at all.
+        `deliveries` makes it a webhook run, which commits no cursor.
         """
         self.options |= options
         given = json.loads(json.dumps(self.options, default=str))
         jsonschema_rs.validate(self.bundle.manifest.get("options_schema", {}), given)
         start = start_message(self.bundle, given, None if full else self.state, scope)
+        base_url = start["connector_options"].get("base_url", "http://127.0.0.1:")
+        assert base_url.startswith("http://127.0.0.1:"), "tests never reach a live service"
+        if deliveries is not None:
+            start["webhook_deliveries"] = deliveries
         outcome = run_connector(self.bundle, start, self.env, answer=answer)
         run = Sync(outcome)
         assert outcome.ending_fault() is None, (outcome.ending_fault(), outcome.stderr)
@@ -157,7 +163,8 @@ class Connection:
         if lose != "everything":
             self._land(run)
         if outcome.succeeded and not lose:
-            self.state = self.state | outcome.cursors
+            if deliveries is None:
+                self.state = self.state | outcome.cursors
             self._store_totals(run)
             if check_totals:
                 assert self.unmet_totals() == []

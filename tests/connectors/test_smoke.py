@@ -93,6 +93,11 @@ def test_wrong_cases_are_wrong_usage(bundle, cases, complaint):
     assert result.exit_code == 2 and complaint in result.output
 
 
+def test_a_case_without_a_cassette_still_runs_as_a_replay(bundle):
+    write(bundle, {"lister.py": f"import os\nassert os.environ['PDPP_REPLAYING'] == '1'{LISTER}"})
+    assert run(bundle, "--update").exit_code == 0
+
+
 def test_an_unknown_connector_is_wrong_usage():
     result = run("chatgtp")
     assert result.exit_code == 2 and "chatgpt" in result.output

@@ -1,0 +1,1 @@
+"""Repositories, stars, issues, pull requests and gists from the GitHub API and its webhooks."""

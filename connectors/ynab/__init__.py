@@ -1,0 +1,1 @@
+"""Plans, accounts and transactions from the YNAB API."""
