@@ -1,0 +1,64 @@
+"""A home's Definitions. They load with no credentials, and a broken connection hides no other."""
+
+import warnings
+
+import dagster as dg
+
+from pdpp_pipeline.assets.automation import connection_schedule, connection_sensor
+from pdpp_pipeline.assets.jobs import connection_assets, sync_job, sync_now_job
+from pdpp_pipeline.assets.specs import Blueprint
+from pdpp_pipeline.errors import PdppError, UsageError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.names import CONNECTION_NAME, table_name
+from pdpp_pipeline.runs.timetable import check_schedule
+from pdpp_pipeline.runs.unattended import needs_sensor
+from pdpp_pipeline.settings.connection import Connection, load_connections
+from pdpp_pipeline.text import markdown_text
+
+
+def build_definitions(home: Home) -> dg.Definitions:
+    try:
+        connections = load_connections(home)
+    except UsageError as error:
+        connections = {"pdpp_toml": error}
+    parts = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Dagster's notes on its own previews.
+        for name, connection in connections.items():
+            try:
+                if isinstance(connection, UsageError):
+                    raise connection
+                parts.append(_definitions(connection))
+            except (PdppError, dg.DagsterInvalidDefinitionError) as error:
+                parts.append(_broken(name, error))
+        return dg.Definitions.merge(dg.Definitions(executor=dg.in_process_executor), *parts)
+
+
+def _definitions(connection: Connection) -> dg.Definitions:
+    check_schedule(connection)
+    blueprint = Blueprint.of(connection)
+    assets = connection_assets(blueprint)
+    job = sync_job(assets, connection.name)
+    return dg.Definitions(
+        assets=[blueprint.source_spec(), assets],
+        jobs=[job, sync_now_job(blueprint)],
+        schedules=[connection_schedule(connection, job.name)]
+        if connection.settings.schedule
+        else [],
+        sensors=[connection_sensor(connection, job.name)] if needs_sensor(connection) else [],
+    )
+
+
+def _broken(name: str, error: Exception) -> dg.Definitions:
+    """It shows in the graph with its cause, where its streams would be."""
+    group = name if CONNECTION_NAME.fullmatch(name) else table_name(name)
+
+    @dg.asset(
+        key=[group, "_broken"],
+        group_name=group,
+        description=f"**This connection cannot be loaded.** {markdown_text(error)}",
+    )
+    def broken() -> None:
+        raise dg.Failure(str(error), allow_retries=False)
+
+    return dg.Definitions([broken])

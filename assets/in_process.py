@@ -1,0 +1,54 @@
+"""A Dagster run in the caller's own process. It needs no server, and shows in the UI afterwards."""
+
+import warnings
+
+import dagster as dg
+
+from pdpp_pipeline.assets.collection import Caller
+from pdpp_pipeline.assets.instance import LOCK_HELD_TAG, open_instance
+from pdpp_pipeline.assets.jobs import connection_assets, sync_job
+from pdpp_pipeline.assets.specs import Blueprint
+from pdpp_pipeline.errors import PdppError
+from pdpp_pipeline.locks import locked
+from pdpp_pipeline.settings.connection import Connection
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def run_in_process(connection: Connection, caller: Caller) -> None:
+    """Fills in the caller's result and findings."""
+    name, request = connection.name, caller.request
+    tags = {LOCK_HELD_TAG: "true"}
+    if request.years:
+        first, last = map(str, request.years)
+        tags |= {
+            "dagster/asset_partition_range_start": first,
+            "dagster/asset_partition_range_end": last,
+        }
+    with (
+        locked(connection.home, name),
+        open_instance(connection.home) as instance,
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")  # Dagster's notes on its own previews.
+        blueprint = Blueprint.of(connection, request.years[0] if request.years else None)
+        assets = connection_assets(blueprint, caller)
+        definitions = dg.Definitions(
+            [blueprint.source_spec(), assets], jobs=[sync_job(assets, name)]
+        )
+        selection = None
+        if request.streams is not None:
+            selection = [blueprint.trace_key, *map(blueprint.key, request.streams)]
+        outcome = definitions.resolve_job_def(f"{name}_sync").execute_in_process(
+            run_config=_QUIET,
+            instance=instance,
+            tags=tags,
+            asset_selection=selection,
+            raise_on_error=False,
+        )
+    if caller.result is None or not (outcome.success or caller.result.failed):
+        errors = [event.step_failure_data.error for event in outcome.get_step_failure_events()]
+        cause = next(((error.cause or error).message.strip() for error in errors if error), None)
+        if cause is None or "Interrupted" in cause:
+            raise KeyboardInterrupt
+        raise PdppError(f"The Dagster run {outcome.run_id} of {name} failed: {cause}")

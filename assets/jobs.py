@@ -1,0 +1,112 @@
+"""A connection's assets and jobs. One op runs one connector process for all its streams."""
+
+import dataclasses
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from pdpp_pipeline.assets.collection import Caller, Collection
+from pdpp_pipeline.assets.instance import CONNECTION_TAG
+from pdpp_pipeline.assets.specs import Blueprint
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.runs.request import RunRequest
+from pdpp_pipeline.settings.connection import load_connection
+
+TRIGGER_TAG = "pdpp/trigger"
+DELAY_TAG = "pdpp/delay_seconds"
+
+
+class SyncConfig(dg.Config):
+    full: bool = False
+    refetch_frozen_years: bool = False
+    ignore_login_limit: bool = False
+
+
+def connection_assets(blueprint: Blueprint, caller: Caller | None = None) -> dg.AssetsDefinition:
+    name = blueprint.connection.name
+
+    @dg.multi_asset(
+        name=f"{name}_collect",
+        specs=blueprint.asset_specs(),
+        check_specs=blueprint.check_specs(),
+        can_subset=True,
+        pool=name,
+        backfill_policy=dg.BackfillPolicy.single_run(),
+    )
+    def collect(context: dg.AssetExecutionContext, config: SyncConfig) -> Iterator[Any]:
+        selected, step = set(context.selected_asset_keys), context.op_execution_context
+        checks = set(context.selected_asset_check_keys)
+        current = blueprint if caller else _reloaded(blueprint)
+        collection = Collection(current, step, caller or Caller(), selected, checks)
+        if not selected:  # "Execute checks".
+            yield from collection.check()
+            return
+        streams = tuple(stream for stream in current.streams if current.key(stream) in selected)
+        years = None
+        if context.has_partition_key or context.has_partition_key_range:
+            span = context.partition_key_range
+            years = int(span.start), int(span.end)
+        request = caller.request if caller else _request(step, config)
+        yield from collection.run(
+            dataclasses.replace(request, streams=streams or None, years=years)
+        )
+
+    return collect
+
+
+def sync_job(assets: dg.AssetsDefinition, name: str) -> Any:
+    return dg.define_asset_job(
+        f"{name}_sync",
+        selection=dg.AssetSelection.assets(assets),
+        description="Syncs all streams. With partitions chosen, it is a backfill of those years.",
+        run_tags={CONNECTION_TAG: name},
+        executor_def=dg.in_process_executor,
+    )
+
+
+def sync_now_job(blueprint: Blueprint) -> dg.JobDefinition:
+    """The UI asks for partitions before it runs an asset job, and a sync has none."""
+    name = blueprint.connection.name
+
+    @dg.op(name=f"{name}_collect_now", pool=name, out={})
+    def collect_now(context: dg.OpExecutionContext, config: SyncConfig) -> Iterator[Any]:
+        current = _reloaded(blueprint)
+        checks = {spec.key for spec in current.check_specs()}
+        yield from Collection(current, context, Caller(), set(), checks).run(
+            _request(context, config)
+        )
+
+    @dg.job(
+        name=f"{name}_sync_now",
+        description="Sync now: collects what is new in every stream.",
+        run_tags={CONNECTION_TAG: name},
+        executor_def=dg.in_process_executor,
+    )
+    def sync_now() -> None:
+        collect_now()
+
+    return sync_now
+
+
+def _reloaded(blueprint: Blueprint) -> Blueprint:
+    """The owner may have changed the settings since the definitions were loaded."""
+    try:
+        connection = load_connection(blueprint.connection.home, blueprint.connection.name)
+    except UsageError as error:
+        raise dg.Failure(str(error), allow_retries=False) from None
+    return Blueprint.of(connection, blueprint.years.start)
+
+
+def _request(context: dg.OpExecutionContext, config: SyncConfig) -> RunRequest:
+    tags = context.run.tags
+    if delay := float(tags.get(DELAY_TAG, 0)):
+        context.log.info(f"Waiting {delay:.0f} seconds, so that runs do not come like clockwork.")
+        time.sleep(delay)
+    return RunRequest(
+        full=config.full,
+        refetch_frozen=config.refetch_frozen_years,
+        ignore_login_limit=config.ignore_login_limit,
+        trigger=tags.get(TRIGGER_TAG, "owner"),
+    )

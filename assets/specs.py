@@ -1,0 +1,151 @@
+"""How a connection looks in Dagster: source -> raw trace -> streams, and their checks."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import dagster as dg
+
+from pdpp_pipeline.checks.audit import STREAM_CHECKS
+from pdpp_pipeline.checks.completeness import coverage_text, has_frozen_years
+from pdpp_pipeline.checks.findings import CHECKS
+from pdpp_pipeline.checks.references import links_of
+from pdpp_pipeline.clock import system_clock
+from pdpp_pipeline.lake.layout import Column, layout_of
+from pdpp_pipeline.ledger.database import open_ledger
+from pdpp_pipeline.ledger.streams import stream_facts
+from pdpp_pipeline.names import TRACE, table_name
+from pdpp_pipeline.protocol.manifest import Stream
+from pdpp_pipeline.runs.planning import wanted_streams
+from pdpp_pipeline.runs.policy import policy_seconds
+from pdpp_pipeline.runs.timetable import longest_interval
+from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.text import markdown_text
+
+SOURCE = "_source"
+TRACE_CHECKS = ("records_accounted", "no_open_gaps")
+_USUAL_FIRST_YEAR, _EARLIEST_YEAR = 2000, 1970
+_SQL_TYPES = {
+    "string": "VARCHAR",
+    "integer": "BIGINT",
+    "number": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "date-time": "TIMESTAMPTZ",
+    "date": "DATE",
+    "json": "JSON",
+}
+_SYSTEM_COLUMNS = [
+    dg.TableColumn("_key", "VARCHAR", "The record's canonical key."),
+    dg.TableColumn("_run_id", "VARCHAR", "The run that sent this version."),
+    dg.TableColumn("_offset", "BIGINT", "Where its line starts in that run's trace."),
+    dg.TableColumn("_emitted_at", "TIMESTAMPTZ", "When the connector sent it."),
+    dg.TableColumn("_rescued", "JSON", "Undeclared fields, and values that did not fit."),
+]
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    connection: Connection
+    streams: dict[str, Stream]
+    years: range  # Those that have a partition.
+
+    @classmethod
+    def of(cls, connection: Connection, from_year: int | None = None) -> "Blueprint":
+        with open_ledger(connection.home, connection.name) as ledger:
+            held = [year for facts in stream_facts(ledger).values() for year in facts.by_year]
+        first = min([_USUAL_FIRST_YEAR, *(year for year in held if year >= _EARLIEST_YEAR)])
+        streams = {name: connection.manifest.streams[name] for name in wanted_streams(connection)}
+        return cls(
+            connection, streams, range(min(first, from_year or first), system_clock().year + 1)
+        )
+
+    def key(self, stream: str) -> dg.AssetKey:
+        return dg.AssetKey([self.connection.name, table_name(stream)])
+
+    @property
+    def source_key(self) -> dg.AssetKey:
+        return dg.AssetKey([self.connection.name, SOURCE])
+
+    @property
+    def trace_key(self) -> dg.AssetKey:
+        return dg.AssetKey([self.connection.name, TRACE])
+
+    def source_spec(self) -> dg.AssetSpec:
+        """Only a sync that did not fail touches it, so a backfill cannot fake its freshness."""
+        manifest = self.connection.manifest
+        absent = [
+            f"- **{markdown_text(stream.name)}** is not available. {markdown_text(stream.reason)}"
+            for stream in manifest.unavailable_streams
+        ]
+        return dg.AssetSpec(
+            self.source_key,
+            description="\n\n".join([markdown_text(manifest.display_name), *absent]),
+            group_name=self.connection.name,
+            metadata={"connector": manifest.key, "version": manifest.version},
+            freshness_policy=self._freshness(),
+        )
+
+    def asset_specs(self) -> list[dg.AssetSpec]:
+        name = self.connection.name
+        partitions = dg.TimeWindowPartitionsDefinition(
+            start=str(self.years.start), fmt="%Y", cron_schedule="0 0 1 1 *", end_offset=1
+        )
+        trace = dg.AssetSpec(
+            self.trace_key,
+            deps=[self.source_key],
+            description=f"All that the connector sent, byte for byte. Query it as `{name}._trace`.",
+            group_name=name,
+            kinds={"parquet"},
+            skippable=True,
+        )
+        streams = [
+            dg.AssetSpec(
+                self.key(stream.name),
+                deps=[self.trace_key],
+                description=_description(stream),
+                group_name=name,
+                kinds={"deltalake"},
+                skippable=True,
+                partitions_def=partitions if stream.consent_time_field else None,
+                metadata={
+                    "dagster/column_schema": column_schema(stream),
+                    "dagster/table_name": f"{name}.{table_name(stream.name)}",
+                    "semantics": "append_only" if stream.append_only else "mutable_state",
+                },
+            )
+            for stream in self.streams.values()
+        ]
+        return [trace, *streams]
+
+    def check_specs(self) -> list[dg.AssetCheckSpec]:
+        """Each costs time in every run, so only those that can apply are declared."""
+        pairs = [(self.trace_key, check) for check in TRACE_CHECKS]
+        for stream in self.streams.values():
+            applies = {
+                "references_resolve": bool(links_of(self.connection, stream.name)),
+                "frozen_years_hold": has_frozen_years(stream, self.connection.settings),
+            }
+            pairs += [(self.key(stream.name), c) for c in STREAM_CHECKS if applies.get(c, True)]
+        return [dg.AssetCheckSpec(c, asset=key, description=CHECKS[c].promise) for key, c in pairs]
+
+    def _freshness(self) -> dg.FreshnessPolicy | None:
+        stale = policy_seconds(self.connection, "maximum_staleness_seconds") or 0
+        window = max(
+            timedelta(seconds=stale), 2 * (longest_interval(self.connection) or timedelta())
+        )
+        if not window:
+            return None
+        return dg.FreshnessPolicy.time_window(fail_window=max(window, timedelta(minutes=10)))
+
+
+def column_schema(stream: Stream) -> dg.TableSchema:
+    def describe(column: Column) -> dg.TableColumn:
+        said = stream.fields[column.field].get("description")
+        kind = _SQL_TYPES[column.kind] + ("[]" if column.is_list else "")
+        return dg.TableColumn(column.name, kind, markdown_text(said) if said else None)
+
+    return dg.TableSchema([*map(describe, layout_of(stream).columns), *_SYSTEM_COLUMNS])
+
+
+def _description(stream: Stream) -> str:
+    parts = [stream.description or f"The stream {stream.name}.", coverage_text(stream)]
+    return "\n\n".join(map(markdown_text, parts))

@@ -1,0 +1,72 @@
+"""Every check that applies, for one connection."""
+
+from collections.abc import Callable, Collection, Iterator
+
+import duckdb
+
+from pdpp_pipeline.checks import completeness, drift, layer1, references, totals
+from pdpp_pipeline.checks.findings import Finding, Outcome, Problem, to_finding
+from pdpp_pipeline.checks.stored import StoredConnection, StoredStream
+from pdpp_pipeline.lake.delta import DamagedTable
+from pdpp_pipeline.names import TRACE
+from pdpp_pipeline.runs.planning import wanted_streams
+from pdpp_pipeline.settings.connection import Connection
+
+# A function returns None where it has nothing to judge by.
+STREAM_CHECKS: dict[str, Callable[[StoredStream], Outcome | None]] = {
+    "values_match_schema": layer1.values_match_schema,
+    "required_present": layer1.required_present,
+    "no_undeclared_fields": layer1.no_undeclared_fields,
+    "fields_populated": layer1.fields_populated,
+    "references_resolve": references.references_resolve,
+    "records_accounted": completeness.records_accounted,
+    "no_open_gaps": completeness.no_open_gaps,
+    "source_totals": totals.source_totals,
+    "volume_steady": drift.volume_steady,
+    "frozen_years_hold": completeness.frozen_years_hold,
+    "coverage_declared": completeness.coverage_declared,
+}
+# For what belongs to no stream. They are reported under the name _trace.
+CONNECTION_CHECKS: dict[str, Callable[[StoredConnection], Outcome | None]] = {
+    "records_accounted": completeness.stray_records,
+    "no_open_gaps": completeness.stray_gaps,
+    "source_totals": completeness.stray_totals,
+}
+
+
+def audit(connection: Connection, streams: Collection[str] | None = None) -> list[Finding]:
+    """What is stored now. A check with nothing to judge by is left out, never passed."""
+    stored = StoredConnection(connection)
+    name, settings = connection.name, connection.settings
+    findings = [
+        to_finding(name, settings, stream, check, outcome)
+        for stream in wanted_streams(connection)
+        if streams is None or stream in streams
+        for check, outcome in _outcomes(stored.streams[stream])
+    ]
+    for check, judge in CONNECTION_CHECKS.items():
+        if (outcome := judge(stored)) and outcome.problems:
+            findings.append(to_finding(name, settings, TRACE, check, outcome))
+    for absent in connection.manifest.unavailable_streams:
+        outcome = Outcome(notes=[absent.reason], details={"available": False})
+        finding = to_finding(name, settings, absent.name, "coverage_declared", outcome)
+        finding.message = f"Not available from this source. {absent.reason}"
+        findings.append(finding)
+    return findings
+
+
+def _outcomes(stream: StoredStream) -> Iterator[tuple[str, Outcome]]:
+    damage: Exception | None = None
+    outcomes = {}
+    for check, judge in STREAM_CHECKS.items():
+        try:
+            outcomes[check] = judge(stream)
+        except (DamagedTable, duckdb.IOException, duckdb.InvalidInputException) as error:
+            damage = damage or error
+    if damage is not None:
+        # DuckDB's messages can quote values, so only our own are passed on.
+        cause = damage.cause if isinstance(damage, DamagedTable) else "a file is damaged"
+        step = "Run `pdpp rebuild {name}`."
+        problem = Problem("damaged", f"the table cannot be read: {cause}", 1, next_step=step)
+        outcomes["records_accounted"] = Outcome([problem])
+    return ((check, outcome) for check, outcome in outcomes.items() if outcome is not None)

@@ -1,0 +1,203 @@
+"""Whether anything is missing: the account of each year, gaps, frozen years and coverage."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from pdpp_pipeline.account import Account
+from pdpp_pipeline.checks.findings import Outcome, Problem, first_places
+from pdpp_pipeline.checks.layer1 import issues_of
+from pdpp_pipeline.checks.stored import StoredConnection, StoredStream
+from pdpp_pipeline.checks.totals import totals_summary
+from pdpp_pipeline.ledger.gaps import GAP_STEPS, StoredGap
+from pdpp_pipeline.ledger.streams import Place, StreamFacts
+from pdpp_pipeline.ledger.years import Change, Year
+from pdpp_pipeline.protocol.manifest import Stream
+from pdpp_pipeline.runs.sealing import year_digests
+from pdpp_pipeline.settings.model import ConnectionSettings
+from pdpp_pipeline.text import counted
+
+
+def account_by_year(stream: StoredStream) -> list[dict[str, Any]]:
+    """What the source says -> what was sent -> what became of it -> what the table holds."""
+    stated, skipped = totals_summary(stream), Counter[int]()
+    for stored in stream.gaps:
+        since = stored.gap.time_range.bounds[0] if stored.gap.time_range else None
+        skipped[since.year if since else 0] += stored.gap.count
+    years = {*stream.facts.by_year, *stream.rows_by_year, *stated.count_by_year, *skipped}
+    return [
+        {
+            "year": year or None,
+            "source": stated.count_by_year.get(year),  # None is unknown.
+            **stream.facts.by_year.get(year, Account()).counts(),
+            "skipped": skipped[year],
+            "rows": stream.rows_by_year[year],
+        }
+        for year in sorted(years, key=lambda year: year or 10_000)
+    ]
+
+
+def records_accounted(stream: StoredStream) -> Outcome:
+    facts = stream.facts
+    problems = [*rejections(facts), *issues_of(stream, "records_accounted")]
+    if facts.sent != facts.total.received:
+        message = (
+            f"the traces hold {facts.sent:,} records, but {facts.total.received:,} were handled"
+        )
+        problems.append(Problem("unaccounted", message, abs(facts.sent - facts.total.received)))
+    differences = {
+        year: abs(difference)
+        for year in {*facts.by_year, *stream.rows_by_year}
+        if (difference := facts.by_year.get(year, Account()).growth - stream.rows_by_year[year])
+    }
+    if differences:
+        message = (
+            f"the traces come to {facts.total.growth:,} rows, but the table has {stream.rows:,}"
+        )
+        step = "Run `pdpp rebuild {name}`."
+        count = sum(differences.values())
+        problems.append(
+            Problem("counts_disagree", message, count, by_year=differences, next_step=step)
+        )
+    notes = [f"Left out on purpose: {count:,} ({why})." for why, count in facts.left_out.items()]
+    if facts.differing_repeats:
+        repeats = counted(facts.differing_repeats, "repeat")
+        notes.append(f"{repeats} differed from the first record; see {stream.name}__versions.")
+    if facts.ignored_deletes:
+        notes.append(f"Append-only, so {counted(facts.ignored_deletes, 'delete')} had no effect.")
+    details = {
+        "rows": stream.rows,
+        "source": totals_summary(stream).count,
+        "account": account_by_year(stream),
+    }
+    return Outcome(problems, notes, details)
+
+
+def rejections(
+    facts: StreamFacts, why: str = "for a missing or contradicting key"
+) -> list[Problem]:
+    message = f"{counted(facts.lost, 'record')} rejected {why}"
+    return (
+        [Problem("rejected", message, facts.lost, positions=facts.first_lost)] if facts.lost else []
+    )
+
+
+def no_open_gaps(stream: StoredStream) -> Outcome:
+    return gap_outcome(stream.gaps, stream.connection.settings)
+
+
+def gap_outcome(gaps: Iterable[StoredGap], settings: ConnectionSettings) -> Outcome:
+    """One problem for each reason, and one for each gap that the owner has accepted."""
+    groups: dict[tuple[str, str | None], list[StoredGap]] = {}
+    for stored in gaps:
+        accepted = settings.acceptance("no_open_gaps", stored.gap.stream, id=stored.id)
+        groups.setdefault((stored.gap.reason, accepted and accepted.id), []).append(stored)
+    problems = []
+    for (reason, gap_id), group in groups.items():
+        count = sum(stored.gap.count for stored in group)
+        places = first_places(Place(stored.last_run_id, stored.gap.at.offset) for stored in group)
+        message, step = f"{counted(count, 'gap')} ({reason})", GAP_STEPS[group[0].gap.recovery_hint]
+        problems.append(Problem(reason, message, count, None, places, id=gap_id, next_step=step))
+    return Outcome(problems)
+
+
+def has_frozen_years(stream: Stream, settings: ConnectionSettings) -> bool:
+    return settings.freeze_years and stream.consent_time_field is not None
+
+
+def frozen_years_hold(stream: StoredStream) -> Outcome | None:
+    connection = stream.connection
+    if not has_frozen_years(stream.declared, connection.settings):
+        return None
+    years = stream.owner.years.values()
+    frozen = [entry for entry in years if entry.is_frozen and entry.digests is not None]
+    problems = [
+        _changed_year(entry, entry.change, stream.name)
+        for entry in years
+        if entry.change and stream.name in {*entry.change.by_stream, *entry.change.keys}
+    ]
+    found = year_digests(connection.home, connection.name, stream.table, frozen)
+    for entry in frozen:
+        sealed, now = (entry.digests or {}).get(stream.name), found.get(entry.year)
+        if sealed != now:
+            counts = f"{sealed.count if sealed else 0:,} rows then, {now.count if now else 0:,} now"
+            message = f"{_year_name(entry)} no longer matches its digest ({counts})"
+            step = "The table was changed outside pdpp. Run `pdpp rebuild {name}`."
+            problems.append(
+                Problem("digest_differs", message, 1, id=str(entry.year), next_step=step)
+            )
+    return Outcome(problems, details={"frozen": [entry.year for entry in frozen if entry.year]})
+
+
+def _changed_year(entry: Year, change: Change, stream: str) -> Problem:
+    account = change.by_stream.get(stream, Account())
+    moved_out = account.inserted - account.deleted - account.growth
+    counts = {"inserted": account.inserted, "updated": account.updated, "deleted": account.deleted}
+    counts["moved to another year"] = moved_out
+    what = [f"{count:,} {word}" for word, count in counts.items() if count > 0]
+    if stream in change.keys:
+        then, now = change.keys[stream]
+        what.append(f"the source gave {now:,} keys, not the same {then:,} as before")
+    message = f"{_year_name(entry)} was frozen, and changed in {change.run_id}: {', '.join(what)}"
+    count = sum(count for count in counts.values() if count > 0) or 1
+    return Problem("changed", message, count, by_year={entry.year: count}, id=str(entry.year))
+
+
+def _year_name(entry: Year) -> str:
+    return f"the time before {entry.until_year}" if entry.until_year else str(entry.year)
+
+
+def coverage_declared(stream: StoredStream) -> Outcome:
+    statement, text = stream.declared.coverage_statement, coverage_text(stream.declared)
+    details = {"coverage_statement": msgspec.to_builtins(statement)}
+    problem = None
+    if statement is None:
+        problem = "the manifest has no coverage_statement, so what is left out is unknown"
+    elif statement.kind not in ("full", "curated_subset"):
+        problem = "the coverage_statement's kind is neither full nor curated_subset"
+    elif statement.kind == "curated_subset" and not statement.omitted:
+        problem = "the coverage_statement says that it is a subset, but not what it omits"
+    return Outcome([Problem("undeclared", problem, 1)] if problem else [], [text], details)
+
+
+def coverage_text(stream: Stream) -> str:
+    statement = stream.coverage_statement
+    if statement is None:
+        return "Coverage: not stated."
+    parts = [f"Coverage: {statement.kind.replace('_', ' ') or 'not stated'}."]
+    for label, said in (
+        ("Holds", statement.included),
+        ("Omits", statement.omitted),
+        ("Why", statement.rationale),
+    ):
+        text = "; ".join(map(str, said)) if isinstance(said, list) else str(said or "")
+        parts += [f"{label}: {text.rstrip('.')}."] if text else []
+    return " ".join(parts)
+
+
+def stray_records(stored: StoredConnection) -> Outcome:
+    """Those of streams that the manifest does not declare."""
+    return Outcome(
+        [
+            problem
+            for name, facts in stored.facts.items()
+            if name not in stored.streams
+            for problem in rejections(facts, f"since the manifest does not declare {name}")
+        ]
+    )
+
+
+def stray_gaps(stored: StoredConnection) -> Outcome:
+    """Those that name no stream, or one that is not collected."""
+    gaps = [entry for entry in stored.gaps if entry.gap.stream not in stored.connection.streams]
+    return gap_outcome(gaps, stored.connection.settings)
+
+
+def stray_totals(stored: StoredConnection) -> Outcome | None:
+    names = sorted(stored.totals_revisions.keys() - stored.streams.keys())
+    messages = [
+        f"a figure for {name} cannot be judged: the manifest lacks that stream" for name in names
+    ]
+    return Outcome([Problem("unknown", message, 1) for message in messages]) if names else None

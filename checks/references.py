@@ -1,0 +1,174 @@
+"""Foreign keys, from the manifest's relationships, whichever side declares them."""
+
+import os
+from contextlib import closing
+from dataclasses import dataclass
+
+import msgspec
+
+from pdpp_pipeline.checks.findings import FIRST_PLACES, Outcome, Problem, first_places
+from pdpp_pipeline.checks.stored import StoredStream
+from pdpp_pipeline.lake import duck
+from pdpp_pipeline.lake.delta import DataFile
+from pdpp_pipeline.lake.digests import file_stamp
+from pdpp_pipeline.ledger.streams import Place
+from pdpp_pipeline.ledger.summaries import remembered
+from pdpp_pipeline.names import quoted
+from pdpp_pipeline.protocol.manifest import Relationship, Stream
+from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.text import counted
+
+
+@dataclass(frozen=True)
+class Link:
+    child: str
+    field: str
+    parent: str
+
+
+class _Dangling(msgspec.Struct, array_like=True):
+    """In one file of the child."""
+
+    count: int = 0
+    places: list[Place] = []
+    sent_early: int = 0
+    parents_inserted: int = 0  # When this was counted.
+
+
+def links_of(connection: Connection, child: str) -> dict[Link, str | bool]:
+    """The stream's links, each with the manifest's reason, if any, why it may rightly dangle."""
+    streams, links = connection.streams, dict[Link, str | bool]()
+    for stream in streams.values():
+        for relationship in stream.relationships:
+            other = streams.get(relationship.stream)
+            link = _link(stream, other, relationship) if other else None
+            if link and link.child == child:
+                links[link] = links.get(link) or relationship.partial
+    return links
+
+
+def _link(own: Stream, other: Stream, relationship: Relationship) -> Link | None:
+    field = relationship.foreign_key
+    # Both streams may have the field, as with a mail's own Message-ID. Then `message_id`
+    # points at `messages`.
+    stem = field.removesuffix("_id")
+    points_here = own.name in (stem, f"{stem}s") or relationship.cardinality == "has_many"
+    if field in other.fields and (points_here or field not in own.fields):
+        return Link(other.name, field, own.name)
+    return Link(own.name, field, other.name) if field in own.fields else None
+
+
+def references_resolve(stream: StoredStream) -> Outcome | None:
+    links, outcome = links_of(stream.connection, stream.name), Outcome()
+    for link, may_dangle in links.items():
+        by_file = _dangling_by_file(stream, stream.owner.streams[link.parent], link)
+        count = sum(found.count for found in by_file.values())
+        message = f"{link.field} points at no row of {link.parent} in {counted(count, 'row')}"
+        if count and may_dangle:
+            outcome.notes.append(f"{message}, as the manifest allows.")
+        elif count:
+            places = first_places(place for found in by_file.values() for place in found.places)
+            problem = Problem("dangling", message, count, link.field, places)
+            for file, found in by_file.items():
+                if found.count:
+                    year = file.year or 0
+                    problem.by_year[year] = problem.by_year.get(year, 0) + found.count
+            outcome.problems.append(problem)
+        if early := sum(found.sent_early for found in by_file.values()):
+            outcome.notes.append(
+                f"{counted(early, 'row')} came before their parent in {link.parent}."
+            )
+    return outcome if links else None
+
+
+def _dangling_by_file(
+    child: StoredStream, parent: StoredStream, link: Link
+) -> dict[DataFile, _Dangling]:
+    """A sound file stays sound until a parent goes; one that dangles is mended only by a new one."""
+    home, name = child.connection.home, child.connection.name
+    files = {file.path: file for file in child.table.files}
+    account, targets = parent.facts.total, _targets(child, parent, link)
+    on_key_alone = all(set(target) <= set(parent.layout.primary_key) for target, _ in targets)
+    losses = (
+        f"{account.deleted} {0 if on_key_alone else account.updated} {account.growth - parent.rows}"
+    )
+    gains = account.inserted + (0 if on_key_alone else account.updated)
+
+    def count(paths: list[str]) -> dict[str, _Dangling]:
+        found = _count(child, parent, targets, [files[path] for path in paths])
+        return {
+            p: msgspec.structs.replace(d, parents_inserted=gains)
+            for p, d in zip(paths, found, strict=True)
+        }
+
+    topic = f"references {child.table.path.name} {link.field} {parent.table.path.name}"
+    marks = {path: f"{file_stamp(child.table, file)} {losses}" for path, file in files.items()}
+    known = remembered(home, name, topic, marks, _Dangling, count)
+    doubtful = {
+        path: f"{marks[path]} {gains}"
+        for path, found in known.items()
+        if found.count and found.parents_inserted != gains
+    }
+    known |= remembered(home, name, f"{topic} again", doubtful, _Dangling, count)
+    return {files[path]: found for path, found in known.items()}
+
+
+_Target = tuple[tuple[str, ...], tuple[str, ...]]  # The parent's fields, and the child's for them.
+
+
+def _targets(child: StoredStream, parent: StoredStream, link: Link) -> list[_Target]:
+    """The ways in which a value may name a parent. No fields stands for the canonical key."""
+    key, own = parent.layout.primary_key, child.layout.by_field
+    targets: list[_Target] = [((), (link.field,))]
+    if link.field in parent.layout.by_field and link.child != link.parent:
+        targets.append(((link.field,), (link.field,)))
+    elif len(key) > 1:
+        # Such as parent_id, within the same conversation_id.
+        named = "id" if "id" in key else next((f for f in key if f not in own), key[-1])
+        fields = tuple(field for field in key if field == named or field in own)
+        targets.append((fields, tuple(link.field if f == named else f for f in fields)))
+    return targets
+
+
+def _count(
+    child: StoredStream, parent: StoredStream, targets: list[_Target], files: list[DataFile]
+) -> list[_Dangling]:
+    def value(stream: StoredStream, fields: tuple[str, ...]) -> str:
+        columns = [stream.layout.by_field[field] for field in fields]
+        texts = [
+            f"unnest({quoted(c.name)})::VARCHAR"
+            if c.is_list
+            else f"({quoted(c.name)}->>'$')"
+            if c.kind == "json"
+            else f"{quoted(c.name)}::VARCHAR"
+            for c in columns
+        ]
+        return " || chr(31) || ".join(texts) or "_key"
+
+    parents = duck.parquet(parent.table.paths) if parent.table.files else None
+    values, joins, firsts = [], [], []
+    for index, (theirs, ours) in enumerate(targets):
+        values.append(f"{value(child, ours)} AS v{index}")
+        named = f"SELECT {value(parent, theirs)} AS v, _run_id, _offset FROM {parents}"
+        source = (
+            f"SELECT v, max(_run_id) AS run, min(_offset) AS at_offset FROM ({named}) GROUP BY v"
+        )
+        nothing = "SELECT '' AS v, '' AS run, 0 AS at_offset WHERE false"
+        joins.append(
+            f"LEFT JOIN ({source if parents else nothing}) p{index} ON v{index} = p{index}.v"
+        )
+        firsts.append(f"p{index}")
+    dangles = " AND ".join(f"{p}.v IS NULL" for p in firsts)
+    early = " OR ".join(f"({p}.run = _run_id AND {p}.at_offset > _offset)" for p in firsts)
+    children = duck.parquet(child.table.path / file.path for file in files)
+    query = f"""
+        SELECT file, count(*) FILTER ({dangles}),
+               min((_run_id, _offset), {FIRST_PLACES}) FILTER ({dangles}), count(*) FILTER ({early})
+        FROM (SELECT file_index AS file, _run_id, _offset, {", ".join(values)} FROM {children})
+        {" ".join(joins)}
+        WHERE v0 IS NOT NULL AND (({dangles}) OR {early}) GROUP BY file"""
+    found = [_Dangling() for _ in files]
+    with closing(duck.connect(child.connection.home.staging / f"sql-{os.getpid()}")) as database:
+        for index, count, places, sent_early in database.execute(query).fetchall():
+            found[index] = _Dangling(count, [Place(*place) for place in places or ()], sent_early)
+    return found

@@ -1,0 +1,88 @@
+"""The stored facts about one stream, as the checks see them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from pdpp_pipeline.checks.summaries import FileSummary, file_summaries
+from pdpp_pipeline.lake.delta import Table
+from pdpp_pipeline.lake.layout import Layout, layout_of
+from pdpp_pipeline.lake.tables import Tables
+from pdpp_pipeline.ledger.database import open_ledger
+from pdpp_pipeline.ledger.gaps import StoredGap, open_gaps
+from pdpp_pipeline.ledger.streams import StreamFacts, stream_facts
+from pdpp_pipeline.ledger.totals import totals_revisions
+from pdpp_pipeline.ledger.years import stored_years
+from pdpp_pipeline.protocol.manifest import Stream
+from pdpp_pipeline.settings.connection import Connection
+
+
+class StoredConnection:
+    """The ledger at one moment. Tables are opened when they are first needed."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.tables = Tables(connection.home.lake / connection.name)
+        with open_ledger(connection.home, connection.name) as ledger:
+            self.facts = stream_facts(ledger)
+            self.gaps = open_gaps(ledger)
+            self.years = stored_years(ledger)
+            self.totals_revisions = totals_revisions(ledger)
+        self.streams = {
+            name: StoredStream(self, stream) for name, stream in connection.manifest.streams.items()
+        }
+
+
+@dataclass
+class StoredStream:
+    owner: StoredConnection
+    declared: Stream
+
+    @property
+    def name(self) -> str:
+        return self.declared.name
+
+    @property
+    def connection(self) -> Connection:
+        return self.owner.connection
+
+    @cached_property
+    def facts(self) -> StreamFacts:
+        return self.owner.facts.get(self.name) or StreamFacts(self.name)
+
+    @cached_property
+    def gaps(self) -> list[StoredGap]:
+        return [stored for stored in self.owner.gaps if stored.gap.stream == self.name]
+
+    @cached_property
+    def table(self) -> Table:
+        return self.owner.tables.live(self.name)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.table.layout or layout_of(self.declared)
+
+    @cached_property
+    def summaries(self) -> list[FileSummary]:
+        return file_summaries(self.connection, self.declared, self.layout, self.table)
+
+    @cached_property
+    def rows_by_year(self) -> Counter[int]:
+        """Counted from the Parquet files themselves."""
+        rows: Counter[int] = Counter()
+        for summary in self.summaries:
+            rows[summary.year] += summary.rows
+        return rows
+
+    @property
+    def rows(self) -> int:
+        return self.rows_by_year.total()
+
+    @cached_property
+    def filled(self) -> dict[str, int]:
+        """The rows in which each field has a value. A rescued value is not a missing one."""
+        empty: Counter[str] = Counter()
+        for summary in self.summaries:
+            for run in summary.runs.values():
+                empty.update(run.empty)
+        return {field: self.rows - empty[field] for field in self.layout.by_field}

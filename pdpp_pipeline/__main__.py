@@ -1,0 +1,3 @@
+from pdpp_pipeline.cli import main
+
+main()

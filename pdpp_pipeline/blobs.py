@@ -1,0 +1,71 @@
+"""Attachments and source files, stored once by their SHA-256."""
+
+import hashlib
+import json
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pdpp_pipeline.durable import move_into_place
+from pdpp_pipeline.home import Home
+
+_BLOB_ID = re.compile(r"(?:blob_sha256_)?([0-9a-f]{64})")
+
+
+class BlobStore:
+    """One connection's view. Beside the shared bytes it notes which records each blob is for."""
+
+    def __init__(self, home: Home, connection: str) -> None:
+        self._root = home.blobs
+        self._uses = home.blobs / "uses" / connection
+
+    def put(self, content: Iterable[bytes], stream: str | None, key: str | None) -> tuple[str, int]:
+        """Returns the digest and the size. The blob is durable by then."""
+        digest, size = hashlib.sha256(), 0
+        with tempfile.NamedTemporaryFile(dir=self._root, suffix=".draft", delete=False) as file:
+            draft = Path(file.name)
+            try:
+                for block in content:
+                    digest.update(block)
+                    size += file.write(block)
+                file.flush()
+                sha256 = digest.hexdigest()
+                self._note_use(sha256, stream, key)
+                self.path(sha256).parent.mkdir(exist_ok=True)
+                move_into_place(draft, self.path(sha256))
+            finally:
+                draft.unlink(missing_ok=True)
+        return sha256, size
+
+    def path(self, sha256: str) -> Path:
+        return self._root / sha256[:2] / sha256
+
+    def find(self, blob_id: str) -> Path | None:
+        match = _BLOB_ID.fullmatch(blob_id)
+        if match and (self._uses / match[1]).exists() and self.path(match[1]).exists():
+            return self.path(match[1])
+        return None
+
+    def uses(self) -> Iterator[tuple[str, list[list[str | None]]]]:
+        """Each digest, with the [stream, key] pairs that it was uploaded for."""
+        for path in sorted(self._uses.glob("*")):
+            yield path.name, [json.loads(line) for line in path.read_text().splitlines()]
+
+    def keep_uses(self, sha256: str, uses: list[list[str | None]]) -> None:
+        """A blob goes when no record of any connection is left for it."""
+        path = self._uses / sha256
+        if uses:
+            path.write_text("".join(json.dumps(use) + "\n" for use in uses))
+            return
+        if not any(other != path for other in self._uses.parent.glob(f"*/{sha256}")):
+            self.path(sha256).unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+
+    def _note_use(self, sha256: str, stream: str | None, key: str | None) -> None:
+        self._uses.mkdir(parents=True, exist_ok=True)
+        line = json.dumps([stream, key]) + "\n"
+        with (self._uses / sha256).open("a+") as file:
+            file.seek(0)
+            if line not in file.readlines():
+                file.write(line)

@@ -1,0 +1,81 @@
+"""The `pdpp` command. Each command's module is imported only when it is used."""
+
+import importlib
+import json
+import os
+import sys
+
+import click
+
+from pdpp_pipeline import __version__
+from pdpp_pipeline.cli.common import home_option
+from pdpp_pipeline.errors import PdppError, explain
+from pdpp_pipeline.text import printable
+
+# By section of the help: each command, and the module that has a function of its name.
+_SECTIONS = {
+    "Collect": {
+        "demo": "demo",
+        "add": "add",
+        "sync": "sync",
+        "backfill": "sync",
+        "up": "up",
+        "answer": "answer",
+        "secret": "secret",
+    },
+    "Look after": {
+        "status": "status",
+        "resume": "status",
+        "gaps": "gaps",
+        "years": "years",
+        "thaw": "years",
+        "cursor": "cursor",
+    },
+    "Read": {"sql": "sql", "audit": "audit", "totals": "totals", "accept": "accept"},
+    "Debug": {"runs": "runs", "replay": "replay", "rebuild": "replay"},
+    "Author": {"smoke": "smoke"},
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(n, c.get_short_help_str(66)) for n, c in commands.items() if c]
+                )
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="pdpp")
+@home_option
+def pdpp() -> None:
+    """Your own data in Parquet, with every byte accounted for.
+
+    Exit status: 0 done; 1 the run failed; 2 wrong usage, settings or manifest; 3 a check of
+    severity error fails.
+    """
+
+
+def main() -> None:
+    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    try:
+        pdpp(prog_name="pdpp")
+    except (PdppError, OSError) as error:
+        message = explain(error)
+        click.echo(f"Error: {printable(message)}", err=True)
+        if "--json" in sys.argv:
+            click.echo(json.dumps({"error": {"message": message}}))
+        sys.exit(error.exit_code if isinstance(error, PdppError) else 1)

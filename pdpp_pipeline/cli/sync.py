@@ -1,0 +1,163 @@
+"""`pdpp sync` and `pdpp backfill`."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pdpp_pipeline.cli import common
+from pdpp_pipeline.cli.common import home_option, json_option
+from pdpp_pipeline.cli.display import run_document, show_error, show_failing, show_run
+from pdpp_pipeline.errors import BusyError, PdppError, UsageError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.results import RunResult, not_started, storage_failure
+from pdpp_pipeline.runs.request import RunRequest
+from pdpp_pipeline.settings.connection import Connection, load_connections, suggestion
+from pdpp_pipeline.traces.store import Trace
+
+if TYPE_CHECKING:
+    from pdpp_pipeline.checks.findings import Finding
+
+_limit_option = click.option(
+    "--ignore-login-limit",
+    is_flag=True,
+    help="Sign in even past the limit that guards against a lockout.",
+)
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--full", is_flag=True, help="Collect everything again, from no cursor.")
+@click.option(
+    "--stream", "streams", multiple=True, metavar="STREAM", help="Collect only these streams."
+)
+@click.option("--record", is_flag=True, help="Save the run's HTTP exchanges as a cassette.")
+@click.option(
+    "--cassette",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path, resolve_path=True),
+    help="Answer the connector's requests from this cassette, with no network.",
+)
+@_limit_option
+@json_option
+@home_option
+def sync(
+    names: tuple[str, ...],
+    full: bool,
+    streams: tuple[str, ...],
+    record: bool,
+    cassette: Path | None,
+    ignore_login_limit: bool,
+    as_json: bool,
+) -> None:
+    """Collect what is new, for the named connections or for all.
+
+    Each is a Dagster run, which then shows in the UI. No server is needed.
+    """
+    home = common.current_home()
+    connections = load_connections(home, names)
+    if not connections:
+        raise UsageError(f"There are no connections in {home.root}. Add one with `pdpp add`.")
+    request = RunRequest(
+        full=full,
+        streams=streams or None,
+        ignore_login_limit=ignore_login_limit,
+        record_http=record,
+        cassette=cassette,
+    )
+    common.finish(*run_all(home, connections, dict.fromkeys(connections, request), as_json))
+
+
+@click.command()
+@click.argument("name")
+@click.option("--years", required=True, metavar="FIRST..LAST", help="Such as 2015..2022, or 2019.")
+@click.option("--force", is_flag=True, help="Collect frozen years too.")
+@_limit_option
+@json_option
+@home_option
+def backfill(name: str, years: str, force: bool, ignore_login_limit: bool, as_json: bool) -> None:
+    """Collect a span of years in one run, leaving the cursor alone.
+
+    Frozen years cost no connector start, unless forced.
+    """
+    from pdpp_pipeline.clock import system_clock
+
+    match, this_year = re.fullmatch(r"(\d{4})(?:(?:\.\.|-)(\d{4}))?", years), system_clock().year
+    first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not 1970 <= first <= last <= this_year:
+        raise UsageError(f"--years takes a span from 1970 to {this_year}, such as 2015..2022.")
+    connection = common.named_connection(name)
+    if not any(stream.consent_time_field for stream in connection.streams.values()):
+        raise UsageError(
+            f"No stream of {name} has a time, so it has no years. Use `pdpp sync --full`."
+        )
+    request = RunRequest(
+        years=(first, last), refetch_frozen=force, ignore_login_limit=ignore_login_limit
+    )
+    common.finish(*run_all(connection.home, {name: connection}, {name: request}, as_json))
+
+
+def run_all(
+    home: Home,
+    connections: Mapping[str, Connection | UsageError],
+    requests: Mapping[str, RunRequest],
+    as_json: bool,
+) -> list[int]:
+    """One after another. Returns their exit statuses."""
+    documents, statuses = [], []
+    for name, connection in connections.items():
+        result, status, findings = _run(name, connection, requests[name])
+        (show_error if as_json else show_run)(result, home)
+        show_failing(findings)
+        if requests[name].record_http and result.run_id:
+            _show_cassette(Trace(home, result.run_id))
+        documents.append(run_document(result, home))
+        statuses.append(status)
+        if result.error and result.error.code == "cancelled":
+            break
+    if as_json:
+        common.print_json(documents)
+    return statuses
+
+
+def _run(
+    name: str, connection: Connection | UsageError, request: RunRequest
+) -> tuple[RunResult, int, list["Finding"]]:
+    from pdpp_pipeline.locks import locked
+
+    try:
+        if isinstance(connection, UsageError):
+            raise connection
+        for stream in set(request.streams or ()) - connection.streams.keys():
+            raise UsageError(
+                f"{name} has no stream {stream!r}. {suggestion(stream, connection.streams)}"
+            )
+        with locked(connection.home, name):
+            from pdpp_pipeline.assets.collection import Caller
+            from pdpp_pipeline.assets.in_process import run_in_process
+            from pdpp_pipeline.cli.progress import progress_bar
+
+            with progress_bar(name, connection.manifest, request.years) as observer:
+                caller = Caller(request, observer)
+                run_in_process(connection, caller)
+    except (UsageError, BusyError) as error:
+        return not_started(name, str(error)), error.exit_code, []
+    except (PdppError, OSError) as error:
+        return storage_failure(name, error), common.FAILED, []
+    except KeyboardInterrupt:
+        result = not_started(name, "The owner cancelled the run.", "cancelled")
+        result.status = "cancelled"
+        return result, common.FAILED, []
+    assert caller.result is not None
+    status = common.CHECK_FAILS if any(f.is_error for f in caller.findings) else common.OK
+    if caller.result.failed:
+        status = common.WRONG_USAGE if caller.refused else common.FAILED
+    return caller.result, status, caller.findings
+
+
+def _show_cassette(trace: Trace) -> None:
+    if trace.cassette.exists():
+        common.tell(f"The cassette is {trace.cassette}.")
+    else:
+        common.tell("No cassette was recorded: the connector made no request through the kit.")

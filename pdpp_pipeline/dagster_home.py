@@ -1,0 +1,34 @@
+"""The settings of the home's Dagster instance. Writing them needs no Dagster."""
+
+from pdpp_pipeline.durable import write_file
+from pdpp_pipeline.home import Home
+
+_SETTINGS = b"""\
+# Written by pdpp when it is missing. You may edit it.
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+concurrency:
+  runs:
+    max_concurrent_runs: 2
+  pools:
+    granularity: run
+    default_limit: 1
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+retention:
+  schedule:
+    purge_after_days: 30
+  sensor:
+    purge_after_days:
+      skipped: 1
+      failure: 30
+      success: 30
+"""
+
+
+def prepare_dagster_home(home: Home) -> None:
+    if not (home.dagster / "dagster.yaml").exists():
+        write_file(home.dagster / "dagster.yaml", _SETTINGS)

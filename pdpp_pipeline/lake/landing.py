@@ -1,0 +1,125 @@
+"""Landing one run: batches of records in, a plan of table changes out."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from pdpp_pipeline.account import StreamLanding
+from pdpp_pipeline.lake.absence import keys_by_year, update_missing
+from pdpp_pipeline.lake.delta import DamagedTable, delta_schema
+from pdpp_pipeline.lake.layout import Layout
+from pdpp_pipeline.lake.merge import Merge
+from pdpp_pipeline.lake.plan import STAGED_FILES, Plan, TableChange
+from pdpp_pipeline.lake.resolution import Resolution
+from pdpp_pipeline.lake.rows import year_of
+from pdpp_pipeline.lake.spool import CHUNK_BYTES, StreamSpool
+from pdpp_pipeline.lake.tables import REJECTED, REJECTED_SCHEMA, Tables, folder_of
+from pdpp_pipeline.lake.writer import FileWriter
+from pdpp_pipeline.names import table_name
+from pdpp_pipeline.protocol.batch import Batch, Rejection
+from pdpp_pipeline.protocol.messages import TimeRange
+
+FIRST_POSITIONS = 5
+
+
+class Landing:
+    def __init__(
+        self,
+        tables: Tables,
+        staging: Path,
+        layouts: Mapping[str, Layout],
+        run_id: str,
+        sought_keys: Mapping[str, set[str]],
+    ) -> None:
+        """`sought_keys` are those of open gaps: the plan says which of them arrived."""
+        self._tables, self._staging, self._layouts, self._run_id = tables, staging, layouts, run_id
+        self._sought = sought_keys
+        self._found: dict[str, set[str]] = {stream: set() for stream in sought_keys}
+        self._spools: dict[str, StreamSpool] = {}
+        self._streams: dict[str, StreamLanding] = {}
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir(parents=True)
+        self._rejected = FileWriter(staging / STAGED_FILES / REJECTED, REJECTED_SCHEMA)
+
+    def add(self, batch: Batch) -> None:
+        for stream, records in batch.records.items():
+            self._spool(stream).add(records)
+            if stream in self._sought:
+                self._found[stream] |= self._sought[stream].intersection(records.keys)
+        if sum(spool.pending_bytes for spool in self._spools.values()) >= CHUNK_BYTES:
+            for spool in self._spools.values():
+                spool.flush()
+        if batch.rejections:
+            self._reject(batch.rejections)
+
+    def plan(
+        self, sequence: int, full_within: Mapping[str, TimeRange], with_key_sets: bool
+    ) -> Plan:
+        """Write the new files. `full_within` has the streams that were collected from nothing."""
+        changes = []
+        if files := self._rejected.close():
+            changes.append(TableChange(REJECTED, delta_schema(REJECTED_SCHEMA), files))
+        for spool in self._spools.values():
+            spool.close()
+        for stream, layout in self._layouts.items():
+            live = self._tables.live(stream)
+            if stream not in self._spools and stream in full_within and live.files:
+                self._spool(stream).close()
+            if stream in self._spools:
+                resolution = Resolution(self._spools[stream], live, self._staging / "spill")
+                try:
+                    with closing(resolution):
+                        changes += self._merge(resolution, full_within.get(stream), with_key_sets)
+                except (duckdb.IOException, duckdb.InvalidInputException) as error:
+                    if str(live.path) not in str(error):
+                        raise
+                    raise DamagedTable(live.path, error) from None
+            elif not live.exists:
+                schema = delta_schema(layout.schema, layout, by_year=True)
+                changes.append(TableChange(folder_of(stream), schema, []))
+        found = {stream: sorted(keys) for stream, keys in self._found.items()}
+        plan = Plan(sequence, changes, self._streams, found)
+        plan.save(self._staging)
+        return plan
+
+    def _merge(
+        self, resolution: Resolution, full_within: TimeRange | None, with_key_sets: bool
+    ) -> Iterator[TableChange]:
+        stream = resolution.spool.layout.stream
+        landing = self._streams.setdefault(stream, StreamLanding())
+        merge = Merge(resolution, self._tables, self._staging, self._run_id)
+        merge.count(landing)
+        if with_key_sets:
+            landing.keys_by_year = keys_by_year(resolution)
+        missing = self._tables.side(stream, "missing")
+        if change := update_missing(
+            resolution, missing, full_within, landing, self._staging, self._run_id
+        ):
+            yield change
+        yield from merge.write()
+
+    def _spool(self, stream: str) -> StreamSpool:
+        if stream not in self._spools:
+            folder = self._staging / "spool" / table_name(stream)
+            self._spools[stream] = StreamSpool(self._layouts[stream], self._run_id, folder)
+        return self._spools[stream]
+
+    def _reject(self, rejections: list[Rejection]) -> None:
+        for rejection in rejections:
+            layout = self._layouts.get(rejection.stream)
+            time = rejection.data.get(layout.time_field or "") if layout else None
+            landing = self._streams.setdefault(rejection.stream, StreamLanding())
+            landing.year(year_of(time)).rejected += 1
+            landing.lost += rejection.is_loss
+            if rejection.is_loss and len(landing.first_lost) < FIRST_POSITIONS:
+                landing.first_lost.append(rejection.at)
+        rows = [
+            (r.stream, r.reason, r.message, r.record.decode(errors="replace"), self._run_id, *r.at)
+            for r in rejections
+        ]
+        columns = [list(column) for column in zip(*rows, strict=True)]
+        self._rejected.write(pa.table(columns, schema=REJECTED_SCHEMA))

@@ -1,0 +1,139 @@
+"""One stream's resolved records into new files: live rows, earlier versions and tombstones."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pdpp_pipeline.account import StreamLanding
+from pdpp_pipeline.lake.delta import DataFile, delta_schema
+from pdpp_pipeline.lake.plan import STAGED_FILES, TableChange
+from pdpp_pipeline.lake.resolution import Resolution, membership, take
+from pdpp_pipeline.lake.tables import TOMBSTONES_SCHEMA, Side, Tables, folder_of
+from pdpp_pipeline.lake.values import to_json
+from pdpp_pipeline.lake.writer import FileWriter
+from pdpp_pipeline.names import sql_text
+
+_ROWS_A_BATCH = 65_536
+
+
+class Merge:
+    def __init__(self, resolution: Resolution, tables: Tables, staging: Path, run_id: str) -> None:
+        self._resolution, self._staging, self._run_id = resolution, staging, run_id
+        self._layout = resolution.spool.layout
+        stream = self._layout.stream
+        resolution.resolve(
+            partial(tables.side, stream, "versions"), partial(tables.side, stream, "tombstones")
+        )
+
+    def count(self, landing: StreamLanding) -> None:
+        rows = self._resolution.rows
+        for year, count in self._resolution.spool.rows_by_year.items():
+            landing.year(year).inserted += count
+            landing.year(year).growth += count
+        for year, outcome, deleted, count in rows(
+            "SELECT year, outcome, deleted, count(*) FROM outcomes WHERE at_offset >= 0 GROUP BY ALL"
+        ):
+            account = landing.year(year)
+            account.inserted -= 0 if deleted else count
+            setattr(account, outcome, getattr(account, outcome) + count)
+            landing.ignored_deletes += count if deleted and self._layout.append_only else 0
+        for year, fate, count in rows(
+            "SELECT year, fate, count(*) FROM fates WHERE fate <> 'live' GROUP BY ALL"
+        ):
+            landing.year(year).growth -= count
+            landing.differing_repeats += count if fate == "repeat" else 0
+
+    def write(self) -> Iterator[TableChange]:
+        """The live table's change comes last, so that a reader never misses a version."""
+        layout, resolution = self._layout, self._resolution
+        versions = FileWriter(self._folder("versions"), layout.versions_schema)
+        resolution.database.execute("""
+            CREATE TABLE moves AS SELECT part, "row", fate, filled, first_filled FROM fates
+            WHERE fate <> 'live' OR filled <> first_filled ORDER BY part, "row" """)
+        stale = [
+            part for (part,) in resolution.rows("SELECT DISTINCT part FROM moves WHERE part < 0")
+        ]
+        parts_by_year: dict[int, list[int]] = {}
+        for part in sorted(stale, reverse=True):
+            parts_by_year.setdefault(resolution.file_of(part).year or 0, []).append(part)
+        dropped = dict(
+            resolution.rows("SELECT part, count(*) FROM moves WHERE fate = 'dropped' GROUP BY 1")
+        )
+        for year, count in resolution.spool.rows_by_year.items():
+            if dropped.get(year) != count:
+                parts_by_year.setdefault(year, []).append(year)
+
+        added: list[DataFile] = []
+        for year, parts in sorted(parts_by_year.items()):
+            live = FileWriter(self._folder(None), layout.schema, year)
+            for part in parts:
+                for rows, moves in resolution.chunks(part, "moves"):
+                    live.write(self._survivors(rows, moves))
+                    versions.write(self._versions(rows, moves))
+            added += live.close()
+
+        if files := versions.close():
+            schema = delta_schema(layout.versions_schema, layout)
+            yield TableChange(folder_of(layout.stream, "versions"), schema, files)
+        if files := self._write_tombstones():
+            schema = delta_schema(TOMBSTONES_SCHEMA)
+            yield TableChange(folder_of(layout.stream, "tombstones"), schema, files)
+        if added or stale or not resolution.live.exists:
+            schema = delta_schema(layout.schema, layout, by_year=True)
+            removed = [resolution.file_of(part) for part in stale]
+            yield TableChange(folder_of(layout.stream), schema, added, removed)
+
+    def _folder(self, side: Side | None) -> Path:
+        return self._staging / STAGED_FILES / folder_of(self._layout.stream, side)
+
+    def _survivors(self, rows: pa.Table, moves: pa.Table) -> pa.Table:
+        stays = pc.equal(moves["fate"], "live")
+        if (refilled := moves.filter(stays)).num_rows:
+            rows = self._mark_emptied(rows, refilled)
+        leaving = moves.filter(pc.invert(stays))["local"]
+        return rows.filter(pc.invert(membership(rows.num_rows, leaving))) if len(leaving) else rows
+
+    def _mark_emptied(self, rows: pa.Table, moves: pa.Table) -> pa.Table:
+        """Note in each updated row the fields that the update took a value from."""
+        marks: list[str | None] = [None] * rows.num_rows
+        rescued = rows["_rescued"].take(moves["local"]).to_pylist()
+        for move, kept in zip(moves.to_pylist(), rescued, strict=True):
+            values = _rescued_values(kept)
+            emptied = [
+                column.field
+                for column, before, now in zip(
+                    self._layout.columns, move["first_filled"], move["filled"], strict=True
+                )
+                if before > now and column.field not in values
+            ]
+            marks[move["local"]] = to_json(emptied).decode() if emptied else None
+        index = rows.schema.get_field_index("_emptied")
+        return rows.set_column(index, "_emptied", pa.array(marks, pa.string()))
+
+    def _versions(self, rows: pa.Table, moves: pa.Table) -> pa.Table:
+        ended = moves.filter(pc.invert(pc.is_in(moves["fate"], pa.array(["live", "dropped"]))))
+        rows = take(rows, ended["local"]) if ended.num_rows else rows.slice(0, 0)
+        rows = rows.append_column("_ended_by", ended["fate"].cast(pa.string()))
+        return rows.append_column("_ended_run_id", pa.repeat(self._run_id, ended.num_rows))
+
+    def _write_tombstones(self) -> list[DataFile]:
+        query = f"""
+            SELECT key AS _key, {sql_text(self._run_id)} AS _run_id, at_offset AS _offset,
+                   deleted_at AS _emitted_at
+            FROM outcomes WHERE outcome = 'deleted' ORDER BY at_offset"""
+        writer = FileWriter(self._folder("tombstones"), TOMBSTONES_SCHEMA)
+        return write_query(self._resolution, query, writer)
+
+
+def write_query(resolution: Resolution, query: str, writer: FileWriter) -> list[DataFile]:
+    for batch in resolution.database.sql(query).to_arrow_reader(_ROWS_A_BATCH):
+        writer.write(pa.Table.from_batches([batch]))
+    return writer.close()
+
+
+def _rescued_values(text: str | None) -> dict[str, msgspec.Raw]:
+    return msgspec.json.decode(text, type=dict[str, msgspec.Raw]) if text else {}

@@ -1,0 +1,256 @@
+"""The protocol core: bytes in; records, messages and a verdict out.
+
+The caller owns pipes, clocks and files, so a live run, a replay and a rebuild judge alike.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from pdpp_pipeline.protocol import messages as wire
+from pdpp_pipeline.protocol.batch import FORGOTTEN, Batch, Records, Rejection
+from pdpp_pipeline.protocol.decoding import (
+    UnreadableLine,
+    check_depth,
+    decode_line,
+    without_surrogates,
+)
+from pdpp_pipeline.protocol.framing import LineSplitter, Overlong
+from pdpp_pipeline.protocol.keys import KeyRule, UnusableKey
+from pdpp_pipeline.protocol.manifest import Manifest
+from pdpp_pipeline.protocol.report import Cursor, Ending, Fault, Limits, Position, Report, Said
+from pdpp_pipeline.protocol.rules import MessageRules, Violation, scope_departures
+from pdpp_pipeline.protocol.schemas import Json
+from pdpp_pipeline.protocol.verdict import Verdict, decide
+
+NO_STREAM = "(none)"
+_decode_record = msgspec.json.Decoder(wire.Record).decode
+_NOT_PLAIN = (
+    msgspec.DecodeError,
+    UnicodeDecodeError,
+    RecursionError,
+    UnreadableLine,
+    UnusableKey,
+    KeyError,  # A stream that needs a closer look.
+    TypeError,  # An `Overlong`.
+)
+_FIX_IT = "Look at the trace there, and correct the connector."
+
+
+def start_for_all(manifest: Manifest, run_id: str) -> wire.Start:
+    """Stands in for the START of a trace that came without one."""
+    scope = wire.Scope([wire.StreamScope(name) for name in manifest.streams])
+    return wire.Start(run_id, scope, collection_mode="unknown")
+
+
+class Judge:
+    def __init__(
+        self,
+        manifest: Manifest,
+        start: wire.Start,
+        limits: Limits,
+        answered_at: Mapping[int, int] | None = None,
+        key_rules: Mapping[str, KeyRule] | None = None,
+    ) -> None:
+        """`answered_at` is as in `Ending`; a live run fills it in as it goes."""
+        self.report = Report()
+        self._manifest, self._start, self._limits = manifest, start, limits
+        scopes = [scope for scope in start.scope.streams if scope.name in manifest.streams]
+        self._key_rules = {
+            scope.name: (key_rules or {}).get(scope.name)
+            or KeyRule(manifest.streams[scope.name].primary_key)
+            for scope in scopes
+        }
+        self._narrowed = {s.name: s for s in scopes if s.time_range or s.resources or s.fields}
+        self._rules = MessageRules(manifest, set(self._key_rules), self.report, answered_at)
+        self._splitter = LineSplitter(limits.max_line_bytes)
+        self._line, self._offset = 1, 0
+        self._records = self._bad_lines = 0
+        self._violated = False
+
+    @property
+    def must_stop(self) -> bool:
+        """Whether the connector is to be ended. What it has already sent is still judged."""
+        too_many = self._bad_lines >= self._limits.max_bad_lines
+        return self._violated or too_many or self._splitter.overflowing
+
+    def feed(self, chunk: bytes) -> Batch:
+        batch = self._judge(self._splitter.feed(chunk))
+        batch.size = len(chunk)
+        return batch
+
+    def flush(self) -> Batch:
+        """Judge a last line that has no newline. Call it once, when the output has ended."""
+        rest = self._splitter.flush()
+        start = Position(self._line, self._offset)
+        batch = self._judge([rest] if rest else [])
+        self.report.end = Position(start.line, self._offset - 1) if rest else start
+        faults = self.report.faults
+        if faults and faults[-1].line == start.line and faults[-1].code == "incomplete_line":
+            message = (
+                "The output ends in the middle of a line: the connector crashed or was cut off."
+            )
+            faults[-1] = Fault(
+                "unreadable", f"{message} Look at its stderr.", *self.report.end, "cut_off"
+            )
+        return batch
+
+    def verdict(self, ending: Ending) -> Verdict:
+        return decide(self._manifest, self._start, self.report, ending)
+
+    def _judge(self, lines: list[Any]) -> Batch:
+        """The hot loop: plain records stay in it, and all else goes to `_unusual`."""
+        batch = Batch({name: Records() for name in self._key_rules})
+        targets = {
+            name: (rule.single_field, rule.key, batch.records[name])
+            for name, rule in self._key_rules.items()
+            if name not in self._narrowed and self.report.done is None
+        }
+        max_depth, offset, plain = self._limits.max_depth, self._offset, 0
+        for number, line in enumerate(lines, self._line):
+            try:
+                record = _decode_record(line)
+                field, key_of, records = targets[record.stream]
+                key, data = record.key, record.data
+                deleted = record.op == "delete"
+                if len(line) > 2 * max_depth and _may_nest(data):
+                    check_depth(line, max_depth)
+                if not (type(key) is str and key and key == data.get(field)):  # type: ignore[arg-type]
+                    key = key_of(key, data, deleted)
+                    if key != record.key and type(record.key) is not list:
+                        raise KeyError  # To be noted as a departure.
+            except _NOT_PLAIN:
+                self._records, plain = self._records + plain, 0
+                self._unusual(line, Position(number, offset), batch)
+                offset += (line.length if isinstance(line, Overlong) else len(line)) + 1
+                if self.report.done:
+                    targets = {}
+                continue
+            records.keys.append(key)
+            records.offsets.append(offset)
+            records.emitted_at.append(record.emitted_at)
+            records.data.append(None if deleted else data)
+            offset += len(line) + 1
+            plain += 1
+        self._records += plain
+        self._line, self._offset = self._line + len(lines), offset
+        batch.records = {name: records for name, records in batch.records.items() if records.keys}
+        self.report.received.update({name: len(r.keys) for name, r in batch.records.items()})
+        return batch
+
+    def _unusual(self, line: bytes | Overlong, at: Position, batch: Batch) -> None:
+        if isinstance(line, Overlong):
+            limit = self._limits.max_line_bytes
+            self._violated = True
+            problem = f"a line is longer than {limit:,} bytes (the setting max_line_bytes)"
+            self._unreadable(at, limit, problem, "line_too_long")
+            return
+        try:
+            message = decode_line(line, self._limits.max_depth)
+        except UnreadableLine as error:
+            # Within a literal such as `false`, or a character's bytes, of the line's end.
+            cut = error.column >= len(line) - 6
+            code = (
+                "incomplete_line" if cut and line.lstrip().startswith(b"{") else "unreadable_line"
+            )
+            self._unreadable(at, error.column, error.problem, code)
+            return
+        if message is None:
+            return
+        kind = message.get("type")
+        if self.report.done:
+            self._violate(at, "the connector wrote more after DONE", "output_after_done")
+        if kind == "RECORD":
+            self._record(without_surrogates(message), line, at, batch)
+        elif kind == "FORGOTTEN":  # What `pdpp forget` leaves of a record: it still counts.
+            self._records += 1
+            stream = str(message.get("stream", NO_STREAM))
+            self.report.received[stream] += 1
+            batch.rejections.append(
+                Rejection(stream, at, FORGOTTEN, "the owner forgot it", b"", {})
+            )
+        elif not isinstance(kind, str) or kind not in wire.SHAPES:
+            known = isinstance(kind, str) and kind.isidentifier() and len(kind) < 40
+            problem = f"{kind} is not a message type" if known else "the message has no known type"
+            self._unreadable(at, 0, problem, "unknown_message")
+        elif not self.report.done:
+            self._message(kind, message, at, batch)
+
+    def _message(self, kind: str, message: Json, at: Position, batch: Batch) -> None:
+        # A cursor is opaque: it goes back exactly as it came, lone surrogates included.
+        clean = message if kind == "STATE" else without_surrogates(message)
+        try:
+            parsed = msgspec.convert(clean, wire.SHAPES[kind])
+            if isinstance(parsed, wire.State):
+                text = json.dumps(parsed.cursor, separators=(",", ":"), default=str)
+                self._rules.stage(without_surrogates(parsed.stream), Cursor(at, text))
+            elif isinstance(parsed, wire.Done):
+                self._rules.finish(Said(at, parsed), self._records)
+            else:
+                self._rules.accept(Said(at, parsed))
+            batch.messages.append(Said(at, parsed))
+        except msgspec.ValidationError as error:
+            self._violate(at, f"{kind} is malformed: {error}", "malformed_message")
+        except Violation as violation:
+            self._violate(at, violation.problem, violation.code)
+
+    def _record(self, message: Json, line: bytes, at: Position, batch: Batch) -> None:
+        self._records += 1
+        stream, sent, op = message.get("stream"), message.get("key"), message.get("op")
+        stream = stream if isinstance(stream, str) else NO_STREAM
+        data = message["data"] if isinstance(message.get("data"), dict) else {}
+        if op not in (None, "upsert", "delete"):
+            self._unreadable(at, 0, "op is neither upsert nor delete", "unknown_op")
+            return
+        try:
+            key = self._rule_for(stream).key(sent, data, op == "delete")
+        except UnusableKey as error:
+            rejection = Rejection(stream, at, error.reason, error.message, line, data)
+            batch.rejections.append(rejection)
+            self.report.received[stream] += 1
+            self.report.lost_records += rejection.is_loss
+            return
+        if key != sent and not isinstance(sent, list):
+            self.report.depart(f"{stream}: key is not the whole primary_key as text", at)
+        if stream in self._narrowed and op != "delete":
+            declared, scope = self._manifest.streams[stream], self._narrowed[stream]
+            for departure in scope_departures(declared, scope, key, data):
+                self.report.depart(f"{stream}: {departure}", at)
+        records = batch.records[stream]
+        records.keys.append(key)
+        records.offsets.append(at.offset)
+        records.emitted_at.append(message.get("emitted_at"))
+        records.data.append(None if op == "delete" else data)
+
+    def _rule_for(self, stream: str) -> KeyRule:
+        if stream in self._key_rules:
+            return self._key_rules[stream]
+        if stream in self._manifest.streams:
+            raise UnusableKey("not_requested", "this run did not ask for the stream")
+        raise UnusableKey("undeclared_stream", "the manifest does not declare the stream")
+
+    def _unreadable(self, at: Position, column: int, problem: str, code: str) -> None:
+        self._bad_lines += 1
+        self._violated |= self.report.done is not None
+        message = f"Unreadable output: {problem}. {_FIX_IT}"
+        self._fault(Fault("unreadable", message, at.line, at.offset + column, code))
+
+    def _violate(self, at: Position, problem: str, code: str) -> None:
+        self._violated = True
+        self._fault(Fault("violation", f"Protocol violation: {problem}. {_FIX_IT}", *at, code))
+
+    def _fault(self, fault: Fault) -> None:
+        if len(self.report.faults) < self._limits.max_bad_lines:
+            self.report.faults.append(fault)
+
+
+def _may_nest(data: Json) -> bool:
+    """Whether any value holds a container. Far cheaper than counting a line's brackets."""
+    for value in data.values():
+        if type(value) is list or type(value) is dict:
+            for item in value.values() if type(value) is dict else value:
+                if type(item) is list or type(item) is dict:
+                    return True
+    return False

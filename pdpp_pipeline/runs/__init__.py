@@ -1,0 +1,1 @@
+"""Whole runs: from the lock, through the lake, to the ledger."""

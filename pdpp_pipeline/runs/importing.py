@@ -1,0 +1,114 @@
+"""Landing a trace that was recorded elsewhere. It commits no cursor and freezes no year."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from pdpp_pipeline.account import Account
+from pdpp_pipeline.clock import system_clock
+from pdpp_pipeline.ledger.database import open_ledger
+from pdpp_pipeline.ledger.runs import last_sequence, runs_of_size
+from pdpp_pipeline.locks import locked
+from pdpp_pipeline.protocol.judge import Judge
+from pdpp_pipeline.protocol.messages import Start
+from pdpp_pipeline.protocol.report import Ending
+from pdpp_pipeline.results import RunResult
+from pdpp_pipeline.runs.intake import pour
+from pdpp_pipeline.runs.recovery import bring_up_to_date
+from pdpp_pipeline.runs.settling import begin, settle
+from pdpp_pipeline.runtime.masking import Masker, Secrets
+from pdpp_pipeline.runtime.preflight import known_secrets
+from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.traces.store import RunNotes, Trace, file_chunks, new_run_id
+
+
+def import_trace(
+    connection: Connection,
+    source: Path | Trace,
+    start: Start,
+    ending: Ending,
+    inform: Callable[[str], None],
+) -> RunResult:
+    home, name = connection.home, connection.name
+    secrets, longest = Secrets(known_secrets(connection)), connection.settings.max_line_bytes
+    read = source.chunks if isinstance(source, Trace) else partial(file_chunks, source)
+    size = sum(map(len, read())) if isinstance(source, Trace) else source.stat().st_size
+    with locked(home, name):
+        bring_up_to_date(connection, inform)
+        masked = _masked(read(), Masker(secrets, longest, is_protocol=True))
+        if earlier := _landed_before(connection, size, masked):
+            return earlier
+        with open_ledger(home, name) as ledger:
+            sequence, now = last_sequence(ledger) + 1, system_clock()
+        trace = Trace(home, new_run_id(name, sequence, now))
+        notes = RunNotes(
+            run_id=trace.run_id,
+            connection=name,
+            sequence=sequence,
+            kind="import",
+            started_at=now,
+            limits=connection.settings.limits,
+        )
+        # Its options are not kept: they were another runtime's, and may hold secrets.
+        document = msgspec.to_builtins(Start(trace.run_id, start.scope, start.collection_mode))
+        line = json.dumps({**document, "state": start.state}).encode()
+        intake = begin(trace, notes, connection.manifest, line)
+        judge = Judge(connection.manifest, start, notes.limits, ending.answered_at)
+        masker = Masker(secrets, longest, is_protocol=True)
+        pour(_recorded(_masked(read(), masker), trace.path), judge, intake)
+        notes.ending = msgspec.structs.replace(
+            ending,
+            masked_secrets=ending.masked_secrets + masker.count,
+            secret_in_cursor_at=ending.secret_in_cursor_at or masker.in_cursor_at,
+        )
+        notes.ended_at = system_clock()
+        trace.save(notes)
+        return settle(trace, notes, (judge, intake))
+
+
+def _masked(chunks: Iterator[bytes], masker: Masker) -> Iterator[bytes]:
+    if masker.is_idle:
+        yield from chunks
+        return
+    yield from map(masker.feed, chunks)
+    yield masker.flush()
+
+
+def _recorded(chunks: Iterable[bytes], path: Path) -> Iterator[bytes]:
+    with path.open("ab") as file:
+        for chunk in chunks:
+            file.write(chunk)
+            yield chunk
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _landed_before(connection: Connection, size: int, chunks: Iterable[bytes]) -> RunResult | None:
+    """Only a trace of the same size is worth reading."""
+    with open_ledger(connection.home, connection.name) as ledger:
+        candidates = runs_of_size(ledger, size)
+    digest = _digest(chunks) if candidates else None
+    for run in candidates:
+        trace = Trace(connection.home, run.run_id)
+        if trace.exists and digest == _digest(trace.chunks()):
+            return msgspec.structs.replace(
+                run.result,
+                trace=str(trace.path),
+                streams={stream: Account().counts() for stream in run.result.streams},
+                state_committed=[],
+                notes=[f"This trace has landed before, as {run.run_id}, so it was skipped."],
+                skipped=True,
+            )
+    return None
+
+
+def _digest(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -1,0 +1,28 @@
+"""What the owner, or a schedule, wants of one run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pdpp_pipeline.protocol.schemas import Json
+from pdpp_pipeline.traces.store import RunKind
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    full: bool = False
+    streams: tuple[str, ...] | None = None
+    years: tuple[int, int] | None = None  # A backfill, first to last.
+    refetch_frozen: bool = False
+    ignore_login_limit: bool = False
+    retried_gaps: tuple[str, ...] = ()
+    trigger: str = "owner"
+    dagster_run_id: str | None = None
+    record_http: bool = False
+    cassette: Path | None = None
+    deliveries: tuple[Json, ...] = ()
+
+    @property
+    def kind(self) -> RunKind:
+        if self.deliveries:
+            return "webhook"
+        return "backfill" if self.years else "full" if self.full else "sync"

@@ -1,0 +1,76 @@
+"""What is due while nobody watches, and what the owner needs to hear of."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Any, Protocol
+
+from pdpp_pipeline.ledger.database import open_ledger
+from pdpp_pipeline.ledger.standing import standing_of
+from pdpp_pipeline.results import RunResult
+from pdpp_pipeline.runs.inputs import input_paths, input_state, reads_files
+from pdpp_pipeline.runs.policy import policy_seconds, unattended_refusal
+from pdpp_pipeline.settings.connection import Connection
+
+_QUIET_TIME = timedelta(seconds=10)
+_LONGEST_WAIT_FOR_A_DOWNLOAD = timedelta(minutes=30)  # After that its leftover is abandoned.
+
+
+class Finding(Protocol):
+    stream: str
+    check: str
+    message: str
+    next_step: str | None
+
+    @property
+    def is_error(self) -> bool: ...
+
+
+def watches_files(connection: Connection) -> bool:
+    return connection.settings.watch and reads_files(connection) and bool(input_paths(connection))
+
+
+def needs_sensor(connection: Connection) -> bool:
+    return watches_files(connection) or connection.settings.schedule is not None
+
+
+def refusal_of_tick(connection: Connection, now: datetime) -> str | None:
+    with open_ledger(connection.home, connection.name) as ledger:
+        return unattended_refusal(connection, ledger, now)
+
+
+def due_run(connection: Connection, memory: dict[str, Any], now: datetime) -> str | None:
+    """The trigger of a run that is due. `memory` is kept by the caller from look to look."""
+    with open_ledger(connection.home, connection.name) as ledger:
+        standing, refusal = standing_of(ledger), unattended_refusal(connection, ledger, now)
+    files = input_state(connection) if watches_files(connection) else None
+    if files is not None:
+        if memory.get("files") != files.fingerprint:
+            memory |= {"files": files.fingerprint, "files_since": now.isoformat()}
+        quiet_for = now - datetime.fromisoformat(memory["files_since"])
+        has_arrived = quiet_for >= (
+            _LONGEST_WAIT_FOR_A_DOWNLOAD if files.is_arriving else _QUIET_TIME
+        )
+        # New files are the owner's own act, so a pause does not hold them back.
+        is_new = files.fingerprint not in (standing.input_seen, memory.get("files_tried"))
+        rest = timedelta(seconds=policy_seconds(connection, "minimum_interval_seconds") or 0)
+        is_rested = standing.last_started_at is None or now >= standing.last_started_at + rest
+        if has_arrived and is_new and is_rested:
+            memory["files_tried"] = files.fingerprint
+            return "new_files"
+    is_due = standing.retry_at is not None and refusal is None
+    if is_due and memory.get("retried") != standing.last_run_id:
+        memory["retried"] = standing.last_run_id
+        return "retry"
+    return None
+
+
+def problems_to_report(result: RunResult, findings: Iterable[Finding]) -> dict[str, str]:
+    """By a key that stays the same while the problem does."""
+    problems = {
+        f"{finding.stream} {finding.check}": f"{finding.stream}: {finding.message} {finding.next_step}"
+        for finding in findings
+        if finding.is_error
+    }
+    if result.status == "failed" and result.error:
+        problems[f"run {result.error.code} {result.error.recovery_hint}"] = result.cause
+    return problems

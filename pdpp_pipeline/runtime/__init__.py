@@ -1,0 +1,1 @@
+"""Running a connector as a process, and recording what it sends."""

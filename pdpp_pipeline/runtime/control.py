@@ -1,0 +1,63 @@
+"""Reaching a run in progress from another process: loopback HTTP, with a token of its own."""
+
+import http.client
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from pdpp_pipeline.durable import write_file
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.locks import is_locked
+from pdpp_pipeline.runtime.server import Handler, LoopbackServer
+
+_TIMEOUT_SECONDS = 30
+
+
+class NotRunning(UsageError):
+    """No run of the connection is in progress."""
+
+
+@contextmanager
+def serving(home: Home, connection: str, routes: dict[tuple[str, str], Handler]) -> Iterator[None]:
+    with LoopbackServer(routes) as server:
+        address = {"version": 1, "port": server.server_address[1], "token": server.token}
+        write_file(_address_file(home, connection), json.dumps(address).encode())
+        try:
+            yield
+        finally:
+            _address_file(home, connection).unlink(missing_ok=True)
+
+
+def call(home: Home, connection: str, method: str, path: str, body: Any = None) -> Any:
+    not_running = NotRunning(f"No run of {connection} is in progress.")
+    # A file that a crash left names a port that may be anyone's by now.
+    if not is_locked(home, connection):
+        raise not_running
+    try:
+        address = json.loads(_address_file(home, connection).read_bytes())
+        client = http.client.HTTPConnection("127.0.0.1", address["port"], _TIMEOUT_SECONDS)
+        with closing(client):
+            headers = {"Authorization": f"Bearer {address['token']}"}
+            client.request(method, path, None if body is None else json.dumps(body), headers)
+            response = client.getresponse()
+            reply = json.load(response)
+    except (OSError, ValueError, http.client.HTTPException):
+        raise not_running from None
+    if response.status != 200:
+        raise UsageError(f"{connection}: {reply['error']['message']}.")
+    return reply
+
+
+def waiting_prompt(home: Home, connection: str) -> dict[str, Any] | None:
+    try:
+        prompt: dict[str, Any] | None = call(home, connection, "GET", "/v1/prompt")
+    except NotRunning:
+        return None
+    return prompt
+
+
+def _address_file(home: Home, connection: str) -> Path:
+    return home.live / f"{connection}.address.json"

@@ -1,0 +1,1 @@
+"""What `pdpp up` runs."""

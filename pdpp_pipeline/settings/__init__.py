@@ -1,0 +1,1 @@
+"""What the owner has set: connections, their connectors, and secrets."""

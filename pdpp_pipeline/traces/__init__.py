@@ -1,0 +1,1 @@
+"""Traces, the notes beside them, and their archive."""

@@ -1,0 +1,109 @@
+"""A trace as Parquet: a row for each line, with its exact bytes."""
+
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pdpp_pipeline.durable import move_into_place
+from pdpp_pipeline.protocol.decoding import UnreadableLine, decode_line, without_surrogates
+from pdpp_pipeline.protocol.report import Limits
+
+SCHEMA = pa.schema(
+    {
+        "run_id": pa.string(),
+        "line": pa.int64(),
+        "offset": pa.int64(),
+        "type": pa.string(),
+        "stream": pa.string(),
+        "bytes": pa.large_binary(),  # With the newline, so that the rows add up to the file.
+    },
+    metadata={"pdpp.archive.version": "1"},
+)
+_GROUP_BYTES = 8 * 2**20
+
+
+class _Heading(msgspec.Struct, gc=False):
+    type: str | None = None
+    stream: str | None = None
+
+
+_decode_heading = msgspec.json.Decoder(_Heading).decode
+
+
+def write_archive(run_id: str, chunks: Iterable[bytes], target: Path) -> int:
+    """Returns the number of lines."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_suffix(".draft")
+    count = offset = 0
+    with pq.ParquetWriter(
+        draft,
+        SCHEMA,
+        compression="zstd",
+        use_dictionary=["run_id", "type", "stream"],
+        write_statistics=["run_id", "line", "offset"],
+        write_page_checksum=True,
+    ) as writer:
+        for lines in _groups_of_lines(chunks):
+            *offsets, offset = accumulate(map(len, lines), initial=offset)
+            headings = list(map(_heading, lines))
+            columns: list[Any] = [
+                pa.repeat(run_id, len(lines)),
+                pa.arange(count + 1, count + 1 + len(lines)),
+                offsets,
+                [heading.type for heading in headings],
+                [heading.stream for heading in headings],
+                lines,
+            ]
+            writer.write_table(pa.table(columns, schema=SCHEMA))
+            count += len(lines)
+    move_into_place(draft, target)
+    return count
+
+
+def archived_chunks(path: Path, offset: int = 0) -> Iterator[bytes]:
+    with pq.ParquetFile(path, page_checksum_verification=True) as reader:
+        groups = range(reader.num_row_groups)
+        column = SCHEMA.get_field_index("offset")
+        starts = [reader.metadata.row_group(g).column(column).statistics.min for g in groups]
+        for group, start in zip(groups, starts, strict=True):
+            if group + 1 == len(starts) or starts[group + 1] > offset:
+                lines = reader.read_row_group(group, ["bytes"])["bytes"].to_pylist()
+                yield b"".join(lines)[max(offset - start, 0) :]
+
+
+def _groups_of_lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
+    held: list[bytes] = []
+    size = 0
+    for chunk in chunks:
+        held.append(chunk)
+        size += len(chunk)
+        if size >= _GROUP_BYTES and b"\n" in chunk:
+            lines, rest = _split(b"".join(held))
+            yield lines
+            held, size = [rest], len(rest)
+    lines, rest = _split(b"".join(held))
+    if lines or rest:
+        yield [*lines, rest] if rest else lines
+
+
+def _split(block: bytes) -> tuple[list[bytes], bytes]:
+    *lines, rest = block.split(b"\n")
+    return [line + b"\n" for line in lines], rest
+
+
+def _heading(line: bytes) -> _Heading:
+    try:
+        return _decode_heading(line)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        message = decode_line(line, Limits().max_depth) or {}
+    except UnreadableLine:
+        return _Heading()
+    values = (message.get("type"), message.get("stream"))
+    return _Heading(*(without_surrogates(v) if isinstance(v, str) else None for v in values))
