@@ -37,8 +37,11 @@ def measure_home(key: str, write_home: WriteHome, size: int) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         scratch, home = Path(folder), Path(folder, "input")
         records = write_home(home, size)
-        bare = measure_command([sys.executable, "-c", _BARE_DECODE, str(home)], scratch)
+        decode = [sys.executable, "-c", _BARE_DECODE, str(home)]
+        bare = measure_command(decode, scratch)
         first = measure_connector(key, {"path": str(home)}, scratch)
+        # Decoded before and after, so that a change in the machine's load hits both sides.
+        bare.cpu_seconds = (bare.cpu_seconds + measure_command(decode, scratch).cpu_seconds) / 2
         unchanged = measure_connector(key, {"path": str(home)}, scratch, first.state)
         index = (scratch / "work/index.sqlite").stat().st_size
     if (first.records, unchanged.records) != (records, 0):

@@ -4,10 +4,12 @@ from typing import Any
 
 import msgspec
 
-from ..kit import Json
+from ..kit import Json, decode_text
 from ..kit.json_lines import LineFormat, as_text, text_or_none
 
 PREVIEW_CHARACTERS = 500
+_QUOTE = ord('"')
+_encode = msgspec.json.Encoder().encode
 
 
 class Block(msgspec.Struct, gc=False):
@@ -17,7 +19,7 @@ class Block(msgspec.Struct, gc=False):
     id: Any = None
     input: Any = None
     tool_use_id: Any = None
-    content: Any = None
+    content: msgspec.Raw = msgspec.Raw(b"null")  # Most of a transcript's bytes.
 
 
 class Body(msgspec.Struct, gc=False):
@@ -56,7 +58,7 @@ class Message(msgspec.Struct, gc=False):
     agent_id: str | None
     tool_use_id: str | None = None
     tool_input: str | None = None
-    tool_output: str | None = None
+    tool_output: str | msgspec.Raw | None = None
 
 
 def _repaired(line: Json) -> Json:
@@ -92,31 +94,58 @@ def message_record(
     if not isinstance(content, list):
         record.content = content
         return record
-    parts = []
+    parts: list[str] = []
+    inputs: list[str] = []
+    outputs: list[str] = []
     for block in content:
         if isinstance(block, str):
             parts.append(block)
         elif block.type == "tool_result":
             parts.append("[tool_result]")
             record.tool_use_id = record.tool_use_id or text_or_none(block.tool_use_id)
-            record.tool_output = _joined(record.tool_output, _text(block.content, dropped))
+            if len(content) == 1 and memoryview(block.content)[0] == _QUOTE:
+                record.tool_output = block.content  # Passed on without being parsed.
+            else:
+                output = _text(_parsed(block.content), dropped)
+                outputs += () if output is None else (output,)
         elif block.type == "tool_use":
             parts.append(f"[tool_use: {block.name or 'unknown'}]")
             record.tool_use_id = record.tool_use_id or text_or_none(block.id)
             if block.input is not None:
-                record.tool_input = _joined(record.tool_input, as_text(block.input))
+                inputs.append(as_text(block.input))
         elif isinstance(block.text, str):
             parts.append(block.text)
         else:
             dropped[text_or_none(block.type)] += 1
-    record.content = "\n".join(parts) if parts else None
+    if parts:
+        record.content = "\n".join(parts)
+    if inputs:
+        record.tool_input = "\n".join(inputs)
+    if outputs:
+        record.tool_output = "\n".join(outputs)
     return record
 
 
-def _joined(first: str | None, second: str | None) -> str | None:
-    if first is None or second is None:
-        return second if first is None else first
-    return f"{first}\n{second}"
+def encode_message(record: Message) -> bytes:
+    encoded = _encode(record)
+    return encoded if record.tool_output is None else _as_utf8(encoded)
+
+
+def _as_utf8(json: bytes) -> bytes:
+    """msgspec checks the syntax of a Raw value, but not its encoding."""
+    try:
+        json.decode()
+    except UnicodeDecodeError:
+        return decode_text(json).encode()
+    return json
+
+
+def _parsed(raw: msgspec.Raw) -> object:
+    json = _as_utf8(bytes(raw))
+    try:
+        return msgspec.json.decode(json)
+    except (ValueError, RecursionError):  # Such as a number beyond any float.
+        return json.decode()
 
 
 def _text(content: object, dropped: dict[str | None, int]) -> str | None:

@@ -55,7 +55,7 @@ def settle_sessions(home: ToolHome) -> None:
         label = "distinct message lines in the session's transcripts"
         rows.total(Total("messages", count, where={"session_id": session}, label=label))
     known = rows.sessions()
-    if known:
+    if rows.touched:
         rows.total(Total("sessions", len(known), label="session ids in the transcripts"))
     home.run.left_out("sessions", "transcript_cleaned_up", len(home.prompted_sessions() - known))
 

@@ -10,7 +10,7 @@ from ..kit.log_rows import Encoded
 from ..kit.logs import Log
 from ..kit.tool_home import ToolHome, left_out_reason, utc_time
 from . import layout
-from .lines import LINES, Line, attachment_record, message_record
+from .lines import LINES, Line, attachment_record, encode_message, message_record
 from .sessions import Facts
 
 _ATTACHMENT_TYPES = frozenset(
@@ -70,7 +70,7 @@ class _Reader:
             if kind in ("user", "assistant"):
                 if uuid and session:
                     record = message_record(line, uuid, session, time, dropped)
-                    messages.append((_encode(uuid), _encode(record)))
+                    messages.append((_encode(uuid), encode_message(record)))
                 else:
                     log.tally["without an id"] += 1
                     lacks = "session id" if uuid else "uuid"

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from pathlib import Path
 from typing import NamedTuple
 
 from ..kit import Json, encode
@@ -28,8 +27,6 @@ class _Header(NamedTuple):
 
 
 def read_rollout(home: ToolHome, found: Found) -> Holds:
-    if found.is_packed and not found.is_kept_copy and _has_plain_twin(found):
-        return Holds.NOTHING
     with found.path.open("rb") as file:
         first_lines = [line for line in next(line_batches(file), []) if line.strip()]
     header = _header(found.name, first_lines)
@@ -50,10 +47,6 @@ def read_rollout(home: ToolHome, found: Found) -> Holds:
         }
         home.rows.note(header.session, log.id, facts)
     return Holds.SESSIONS
-
-
-def _has_plain_twin(found: Found) -> bool:
-    return found.file.endswith(".jsonl.zst") and Path(found.file.removesuffix(".zst")).is_file()
 
 
 def _header(name: str, lines: list[bytes]) -> _Header | None:

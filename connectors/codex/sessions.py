@@ -33,7 +33,8 @@ def settle_sessions(home: ToolHome, threads: Threads) -> None:
             label = "distinct items in the session's rollouts"
             rows.total(Total(stream, row[field], where={"session_id": session}, label=label))
         rows.put("sessions", row)
-    if known := in_database | with_rollout:
+    known = in_database | with_rollout
+    if rows.touched:
         rows.total(Total("sessions", len(known), label="threads in the database or the rollouts"))
 
     run.left_out("messages", "thread_without_rollout", len(in_database - with_rollout))

@@ -28,8 +28,9 @@ def line_batches(file: IO[bytes]) -> Iterator[list[bytes]]:
                 rest, lines[-1] = lines[-1], TOO_LONG
                 while rest and not rest.endswith(b"\n"):
                     rest = file.readline(_BATCH_BYTES)
+        is_last = not lines[-1].endswith(b"\n")
         yield lines
-        if not lines[-1].endswith(b"\n"):
+        if is_last:
             return  # What the writer adds from now on is the rest of that line.
 
 
@@ -76,7 +77,7 @@ class LineFormat(Generic[Line]):
         salvage_from: str | None = None,
     ) -> None:
         self.decode = msgspec.json.Decoder(line_type).decode
-        self._type, self._repair, self._opening = line_type, repair, salvage_from
+        self._repair, self._opening = repair, salvage_from
 
     def parse(self, line: bytes) -> Line | None:
         try:
@@ -90,15 +91,13 @@ class LineFormat(Generic[Line]):
         return [self._convert(value) for value in found]
 
     def _convert(self, value: Json) -> Line:
-        fitting = {
-            name: item for name, item in self._repair(value).items() if self._fits(name, item)
-        }
-        return msgspec.convert(fitting, self._type)
+        fields = self._repair(value).items()
+        return self.decode(encode({name: item for name, item in fields if self._fits(name, item)}))
 
     def _fits(self, name: str, item: object) -> bool:
         try:
-            msgspec.convert({name: item}, self._type)
-        except msgspec.ValidationError:
+            self.decode(encode({name: item}))
+        except _NOT_JSON:
             return False
         return True
 

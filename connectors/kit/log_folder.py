@@ -135,8 +135,11 @@ class LogFolder:
         self._faults_before = {
             row[0] for row in self._db.execute("SELECT ground FROM kit_gaps WHERE stream IS NULL")
         }
-        files = list_files(self.root, self._run.work_dir, self._skip, report, every_name=True)
-        return [listed for listed in files if not _is_secret(listed.path)]
+        files = list(list_files(self.root, self._run.work_dir, self._skip, report, every_name=True))
+        # While a tool compresses or unpacks a log, both forms exist and either may be unfinished.
+        # The plain one is safe to read: if it is behind, it counts as an older copy.
+        twins = {f"{listed.name}.zst" for listed in files if listed.name.endswith(".jsonl")}
+        return [file for file in files if file.name not in twins and not _is_secret(file.path)]
 
     def _skip(self, name: str) -> bool:
         layout, above = self._layout, self._above

@@ -49,7 +49,8 @@ class LogRows(Rows):
         generation = self._index.generation
         inserted = self._db.executemany(
             "INSERT OR IGNORE INTO kit_rows VALUES (?, ?, ?, ?, 0, ?, ?)",
-            [(stream, key, session, log, generation, data) for key, data in rows],
+            # sqlite3 binds a bytearray directly, but looks for an adapter for each `bytes`.
+            [(stream, bytearray(k), session, log, generation, bytearray(data)) for k, data in rows],
         ).rowcount
         if inserted < len(rows):
             for key, data in rows:

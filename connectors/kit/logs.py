@@ -75,7 +75,8 @@ class Log:
         )
         if relation == "shorter" or (relation == "differs" and outdated):
             self.passed_over = True
-            self._run.left_out(self._stream, "older_copy_of_a_file")
+            reason = "older_copy" if relation == "shorter" else "older_copy_that_differs"
+            self._run.left_out(self._stream, reason)
         elif relation == "extends" and known.recipe == self._folder.recipe:
             self.state = msgspec.json.decode(known.state)
             self._checksums, self._offset = checksums, offset

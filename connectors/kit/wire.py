@@ -11,6 +11,7 @@ from .times import iso_from_epoch
 Json = dict[str, Any]
 
 _FLUSH_BYTES = 1 << 16
+_RECORD = b'{"type":"RECORD","stream":'
 _encode = msgspec.json.Encoder().encode
 
 
@@ -62,29 +63,30 @@ class Wire:
     def __init__(self, out: BinaryIO) -> None:
         self.records = 0
         self._out = out
-        self._buffer = bytearray()
-        self._now = encode(iso_from_epoch(time.time()))
+        self._parts: list[bytes] = []  # Joined once, so that a record is copied once.
+        self._size = 0
+        self._stamp = _stamp()
 
     def record(self, stream: bytes, key: bytes, data: bytes, *, delete: bool = False) -> None:
         """Takes encoded parts, so that stored rows go out without being parsed again."""
-        self._buffer += b'{"type":"RECORD","stream":%b,"key":%b,"data":%b,"emitted_at":%b%b}\n' % (
-            stream,
-            key,
-            data,
-            self._now,
-            b',"op":"delete"' if delete else b"",
-        )
+        end = b',"op":"delete"}\n' if delete else b"}\n"
+        self._parts += (_RECORD, stream, b',"key":', key, b',"data":', data, self._stamp, end)
+        self._size += len(data)
         self.records += 1
-        if len(self._buffer) >= _FLUSH_BYTES:
+        if self._size >= _FLUSH_BYTES:
             self._flush()
 
     def send(self, kind: str, /, **fields: object) -> None:
         """Send any other message at once, after the records before it."""
-        self._buffer += encode({"type": kind, **present(**fields)}) + b"\n"
+        self._parts += (encode({"type": kind, **present(**fields)}), b"\n")
         self._flush()
 
     def _flush(self) -> None:
-        pending, self._buffer = self._buffer, bytearray()
-        self._out.write(pending)
+        pending, self._parts, self._size = self._parts, [], 0
+        self._out.write(b"".join(pending))
         self._out.flush()
-        self._now = encode(iso_from_epoch(time.time()))
+        self._stamp = _stamp()
+
+
+def _stamp() -> bytes:
+    return b',"emitted_at":' + encode(iso_from_epoch(time.time()))
