@@ -112,8 +112,8 @@ def _card_line(row: Cells, made: str) -> Line:
 
 
 def _bank_line(table: tables.Table, row: Cells, posted: str) -> Line:
-    direction = row["Details" if table.form is _CHECKING else "Type"]
-    number = row["Check or Slip #"].lstrip("0") if direction.upper() == "CHECK" else None
+    is_check = tables.fold(row["Details" if table.form is _CHECKING else "Type"]) == "check"
+    number = row["Check or Slip #"].removesuffix(".0").lstrip("0") if is_check else None
     balance = row.cents("Balance") if table.has("Balance") and row["Balance"] else None
     return Line(
         row.day(posted),

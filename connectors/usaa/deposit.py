@@ -53,10 +53,11 @@ def read(pages: list[Page], head: Heading, body: Body) -> None:
         if not money:
             raise BadValue(f"{place} has no amount")
         if edge := _EDGE.match(row[0]):
+            # What follows its first line of figures may be the rest of a row that lost its date.
+            balance = amount(next(filter(None, map(_DOLLARS.findall, row)))[-1])
             if edge[1].lower() == "ending":
-                body.closing = amount(words[money[0]])
+                body.closing = balance
                 return
-            balance = amount(words[money[-1]])
             body.opening = body.opening if body.lines else balance
             continue
         if balance is None:

@@ -17,7 +17,7 @@ _CURRENT = tables.Form(
 _LEGACY = tables.Form(
     "a USAA export without a header",
     required=("Status", "Nil", "Date", "Description", "Original Description", "Category", "Amount"),
-    first_row=lambda values: values[0].lower() in _STATUSES and not values[1],
+    first_row=lambda values: tables.fold(values[0]) in _STATUSES and not values[1],
 )
 FORMS = (_CURRENT, _LEGACY)
 _CARD_PAYMENT = re.compile(r"PAYMENT.*THANK YOU|THANK YOU.*PAYMENT|^USAA CREDIT CARD PAYMENT")
@@ -26,11 +26,13 @@ _CARD_PAYMENT = re.compile(r"PAYMENT.*THANK YOU|THANK YOU.*PAYMENT|^USAA CREDIT 
 def read_export(file: BankFile, table: tables.Table) -> Document:
     def repair(row: tables.Line) -> tables.Line:
         """Notes that the owner typed beside a row are harmless while its own cells are in place."""
-        aligned = len(row.values) > table.header.width and row.cells["Status"].lower() in _STATUSES
+        aligned = (
+            len(row.values) > table.header.width and tables.fold(row.cells["Status"]) in _STATUSES
+        )
         return row._replace(problem=None) if aligned else row
 
     def convert(row: Cells) -> Line | None:
-        status = row["Status"].lower() if table.has("Status") else "posted"
+        status = tables.fold(row["Status"]) if table.has("Status") else "posted"
         if status != "posted":
             if "posted".startswith(status):
                 raise BadValue("Status is empty or cut off")

@@ -1,7 +1,6 @@
 """From a PDF to statements that balance, or that say why they do not."""
 
 import hashlib
-import unicodedata
 from collections.abc import Callable
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -85,7 +84,7 @@ def _document(layout: _Layout, head: Heading, pages: list[Page]) -> Document:
         # Two like purchases of one day can post on either side of a closing day.
         line.key = f"{head.last} {line.text.upper()}"
 
-    text = collapse(unicodedata.normalize("NFC", " ".join(map(" ".join, pages))))
+    text = collapse(" ".join(map(" ".join, pages)))
     kind = "credit_card" if layout is _CARD else kind_in(head.product or "") or "deposit"
     if kind == "credit_card" and layout is not _CARD:
         kind = "deposit"

@@ -280,6 +280,12 @@ def test_the_current_layout_in_its_other_spellings():
     ]
 
 
+def test_amounts_that_lost_their_date_are_not_taken_for_the_opening_balance():
+    page = [line.removeprefix("01/10 ") for line in month(1)]
+    body, _ = parsed(deposit, page)
+    assert (body.opening, len(body.faults)) == (10_000, 1)
+
+
 def test_the_older_layout_with_checks_and_a_service_charge():
     page = [
         "ACCOUNT NUMBER  ACCOUNT TYPE  STATEMENT PERIOD",

@@ -1,5 +1,6 @@
 """What one file says about one account, before it is merged with any other."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date
@@ -87,7 +88,7 @@ def day_sums(lines: Iterable[Line]) -> Counter[date]:
 
 
 def collapse(text: str) -> str:
-    return " ".join(text.split())
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def filled(**details: str | None) -> dict[str, str]:
