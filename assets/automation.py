@@ -66,7 +66,7 @@ def connection_sensor(connection: Connection, job_name: str) -> dg.SensorDefinit
         name=f"{connection.name}_sensor",
         job_name=job_name,
         evaluation_fn=look,
-        description="Syncs when a new export has finished arriving, and retries what may be retried.",
+        description="Syncs when a new export has arrived, and retries what may be retried.",
         minimum_interval_seconds=_SENSOR_SECONDS,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )

@@ -93,7 +93,7 @@ def gap_outcome(gaps: Iterable[StoredGap], settings: ConnectionSettings) -> Outc
     groups: dict[tuple[str, str | None], list[StoredGap]] = {}
     for stored in gaps:
         accepted = settings.acceptance("no_open_gaps", stored.gap.stream, id=stored.id)
-        groups.setdefault((stored.gap.reason, accepted and accepted.id), []).append(stored)
+        groups.setdefault((stored.gap.reason, accepted.id if accepted else None), []).append(stored)
     problems = []
     for (reason, gap_id), group in groups.items():
         count = sum(stored.gap.count for stored in group)

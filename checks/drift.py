@@ -8,7 +8,7 @@ from contextlib import closing
 from pdpp_pipeline.checks.findings import FIRST_PLACES, Outcome, Problem
 from pdpp_pipeline.checks.stored import StoredStream
 from pdpp_pipeline.lake import duck
-from pdpp_pipeline.ledger.streams import Place, missed_by_incremental_runs
+from pdpp_pipeline.ledger.streams import FullCollection, Place, missed_by_incremental_runs
 from pdpp_pipeline.ledger.summaries import remembered
 from pdpp_pipeline.names import quoted, sql_text
 from pdpp_pipeline.text import counted
@@ -42,7 +42,7 @@ def null_rate_jumps(stream: StoredStream) -> Iterator[Problem]:
         rate = count / sum(rows[run] for run in jumped)
         usual = sum(nulls[run] for run in before) / sum(rows[run] for run in before)
         message = f"the null rate of {field} jumped from {usual:.0%} to {rate:.0%} in {jumped[0]}"
-        places = _first_nulls(stream, field, [run for run in jumped if nulls[run]][0])
+        places = _first_nulls(stream, field, next(run for run in jumped if nulls[run]))
         yield Problem("null_rate_jump", message, count, field, places)
 
 
@@ -96,19 +96,23 @@ def volume_steady(stream: StoredStream) -> Outcome:
         outcome.problems.append(Problem("never_had_a_row", message, 0, next_step=step))
     if missing := _missing_keys(stream):
         outcome.problems.append(missing)
-        # Mostly new keys in place of as many old ones: the same records under other names.
-        if full and min(full.inserted, full.missing) * 2 >= max(full.inserted, full.missing, 2):
-            if full.missing * 2 >= stream.rows - full.inserted:
-                missing.kind = "keys_churned"
-                missing.message += f", while {full.inserted:,} new ones came: the keys churn"
-                missing.next_step = (
-                    "The rows are probably doubled. Find what the keys depend on, such as the"
-                    " time zone or a file's path, and make it stable."
-                )
+        if full and _keys_churned(full, stream.rows):
+            missing.kind = "keys_churned"
+            missing.message += f", while {full.inserted:,} new ones came: the keys churn"
+            missing.next_step = (
+                "The rows are probably doubled. Find what the keys depend on, such as the time"
+                " zone or a file's path, and make it stable."
+            )
     if full and full.found_what_was_missed:
         outcome.notes.append(missed_by_incremental_runs(stream.name, full))
         outcome.details["missed_by_incremental_runs"] = full
     return outcome
+
+
+def _keys_churned(full: FullCollection, rows: int) -> bool:
+    """Most old keys went and about as many new ones came: the same records under other names."""
+    about_as_many = 2 * min(full.inserted, full.missing) >= max(full.inserted, full.missing, 1)
+    return about_as_many and 2 * full.missing >= rows - full.inserted
 
 
 def _missing_keys(stream: StoredStream) -> Problem | None:

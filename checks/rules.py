@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +12,7 @@ from pdpp_pipeline.lake.layout import Column, Layout
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.protocol.schemas import Json, constraints_of, simplify, types_of, validator
 
-Mask = pa.ChunkedArray  # True for the rows that break a rule.
+Mask: TypeAlias = pa.ChunkedArray  # True for the rows that break a rule.
 # Columns that the caller derives from _rescued: JSON lists of field names, like _absent.
 # They borrow names that no declared column can have.
 WRONG_TYPE, BAD_FORMAT, RESCUED = "_ended_by", "_ended_run_id", "_rescued"

@@ -163,7 +163,8 @@ def _measure(
     found: dict[int, int | float] = {}
     if stream.table.files:
         amount = quoted(columns[summed].name) if summed else "1"
-        rows = f"SELECT {', '.join(picked)}, {amount} AS amount FROM {duck.parquet(stream.table.paths)}"
+        files = duck.parquet(stream.table.paths)
+        rows = f"SELECT {', '.join(picked)}, {amount} AS amount FROM {files}"
         database.register("figures", pa.table(figures))
         query = f"""SELECT number, coalesce(sum(amount), 0) FROM figures
                     JOIN ({rows}) stored ON {" AND ".join(conditions)} GROUP BY number"""

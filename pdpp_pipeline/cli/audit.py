@@ -137,5 +137,6 @@ def _show(findings: list["Finding"], show_all: bool) -> None:
             common.print_table(list(stream.account[0]), rows)
     errors, failing = sum(f.is_error for f in findings), sum(not f.passed for f in findings)
     say(
-        f"\n{counted(len(findings), 'check')}: {counted(errors, 'error')}, {counted(failing - errors, 'warning')}."
+        f"\n{counted(len(findings), 'check')}: {counted(errors, 'error')},"
+        f" {counted(failing - errors, 'warning')}."
     )

@@ -76,7 +76,8 @@ def show_failing(findings: Iterable["Finding"]) -> None:
     for finding in failing:
         if finding.is_error:
             tell(
-                f"Check {finding.check} fails on {finding.connection}.{finding.stream}: {finding.message}"
+                f"Check {finding.check} fails on {finding.connection}.{finding.stream}:"
+                f" {finding.message}"
             )
             tell(f"  {finding.next_step}")
     if warnings := [finding for finding in failing if not finding.is_error]:

@@ -35,7 +35,8 @@ class Merge:
             landing.year(year).inserted += count
             landing.year(year).growth += count
         for year, outcome, deleted, count in rows(
-            "SELECT year, outcome, deleted, count(*) FROM outcomes WHERE at_offset >= 0 GROUP BY ALL"
+            "SELECT year, outcome, deleted, count(*) FROM outcomes"
+            " WHERE at_offset >= 0 GROUP BY ALL"
         ):
             account = landing.year(year)
             account.inserted -= 0 if deleted else count

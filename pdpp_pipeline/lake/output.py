@@ -1,4 +1,4 @@
-"""A query's rows as JSON, CSV or text, a batch at a time."""
+"""A query's rows as JSON, CSV or text, without holding them all."""
 
 import base64
 import csv
@@ -14,7 +14,6 @@ from duckdb import DuckDBPyRelation
 from pdpp_pipeline.protocol.times import format_instant
 from pdpp_pipeline.text import spreadsheet_text
 
-_BATCH_ROWS = 2048
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -22,7 +21,7 @@ def json_rows(relation: DuckDBPyRelation) -> Iterator[dict[str, Any]]:
     """JSON columns are nested as they are, so no number in them is rounded on the way."""
     names = _distinct(relation.columns)
     is_json = [str(kind) == "JSON" for kind in relation.types]
-    for row in _rows(relation):
+    for row in relation.iter_rows():
         yield {
             name: msgspec.Raw(value) if nested and value is not None else value
             for name, nested, value in zip(names, is_json, row, strict=True)
@@ -55,13 +54,8 @@ def csv_pieces(relation: DuckDBPyRelation, guard_formulas: bool) -> Iterator[byt
 
 def text_rows(relation: DuckDBPyRelation) -> Iterator[list[Any]]:
     """Numbers stay numbers, and null stays None."""
-    for row in _rows(relation):
+    for row in relation.iter_rows():
         yield list(map(_text, row))
-
-
-def _rows(relation: DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
-    while batch := relation.fetchmany(_BATCH_ROWS):
-        yield from batch
 
 
 def _text(value: Any) -> Any:

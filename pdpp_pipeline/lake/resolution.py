@@ -40,7 +40,8 @@ _MUTABLE = f"""
 
     CREATE TABLE fates AS
     SELECT part, "row", year, key, at_offset, filled, first_filled,
-        CASE next_deleted WHEN true THEN 'deleted' WHEN false THEN 'replaced' ELSE 'live' END AS fate
+        CASE next_deleted WHEN true THEN 'deleted' WHEN false THEN 'replaced' ELSE 'live' END
+            AS fate
     FROM (SELECT *, lead(deleted) OVER w AS next_deleted,
                  first_value(CASE WHEN outcome = 'held' THEN filled END) OVER w AS first_filled
           FROM outcomes WHERE outcome <> 'unchanged'
@@ -54,7 +55,8 @@ _APPEND_ONLY = f"""
     CREATE TABLE outcomes AS
     SELECT key, at_offset, part, "row", deleted, deleted_at, year, digest,
         CASE WHEN at_offset < 0 THEN 'held'
-             WHEN NOT deleted AND row_number() OVER (PARTITION BY key, deleted ORDER BY at_offset) = 1
+             WHEN deleted THEN 'unchanged'
+             WHEN row_number() OVER (PARTITION BY key, deleted ORDER BY at_offset) = 1
              THEN 'inserted' ELSE 'unchanged' END AS outcome,
         row_number() OVER (PARTITION BY key, digest ORDER BY at_offset) = 1 AS is_novel
     FROM ({_EVENTS});
@@ -116,7 +118,8 @@ class Resolution:
         for chunk in self.spool.chunks(part) if part >= 0 else self.live.chunks(self.file_of(part)):
             end = first + chunk.num_rows
             query = f"""SELECT *, "row" - {first} AS local FROM {source}
-                        WHERE part = {part} AND "row" >= {first} AND "row" < {end} ORDER BY "row" """
+                        WHERE part = {part} AND "row" >= {first} AND "row" < {end}
+                        ORDER BY "row" """
             yield chunk, self.database.sql(query).to_arrow_table()
             first = end
 
@@ -173,7 +176,8 @@ class Resolution:
                 )
                 self.database.execute("""
                     UPDATE fates SET fate = 'dropped' FROM known
-                    WHERE fate = 'repeat' AND fates.key = known.key AND fates.digest = known.digest""")
+                    WHERE fate = 'repeat' AND fates.key = known.key
+                      AND fates.digest = known.digest""")
 
 
 def take(rows: pa.Table, indices: pa.ChunkedArray) -> pa.Table:

@@ -77,8 +77,8 @@ def _sources(
     root = tables.Tables(home.lake / name)
     declared = connection.manifest.streams if connection else {}
     streams = {table_name(stream): stream for stream in declared}
-    for folder in root.live_folders():
-        streams.setdefault(folder.name, folder.name)
+    for path in root.live_folders():
+        streams.setdefault(path.name, path.name)
 
     def stream_source(folder: str, side: tables.Side | None) -> Callable[[], Source]:
         def source() -> Source:

@@ -58,7 +58,7 @@ class Ledger:
 
     def remove(self, table: sa.Table, keys: Sequence[Mapping[str, Any]]) -> None:
         names = [column.name for column in table.primary_key if column.name != "connection"]
-        match = {name: sa.bindparam(f"key_{name}") for name in names}
+        match: dict[str, Any] = {name: sa.bindparam(f"key_{name}") for name in names}
         if keys:
             parameters = [{f"key_{name}": key[name] for name in names} for key in keys]
             self.sql.execute(table.delete().where(*self._matching(table, match)), parameters)

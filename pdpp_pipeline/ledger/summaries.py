@@ -1,7 +1,7 @@
 """Remembered results, so that the cost of checking follows the run and not the lake."""
 
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -20,10 +20,10 @@ def remembered(
     kind: type[Summary],
     compute: Callable[[list[str]], Mapping[str, Summary]],
 ) -> dict[str, Summary]:
-    """A summary for each name. `compute` gets those whose fingerprint is new; others are dropped."""
+    """A summary for each name; those of other names go. `compute` gets the ones that are new."""
     with open_ledger(home, connection) as ledger:
         query = ledger.select(summaries, "name", "fingerprint", "document", topic=topic)
-        rows = ledger.sql.execute(query).all()
+        rows: Sequence[Any] = ledger.sql.execute(query).all()
     decode = msgspec.json.Decoder(kind).decode
     known = {name: decode(text) for name, mark, text in rows if fingerprints.get(name) == mark}
     wanted = [name for name in fingerprints if name not in known]

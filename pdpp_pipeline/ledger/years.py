@@ -105,7 +105,7 @@ def update_years(
     frozen = {year for year, entry in known.items() if entry.is_frozen}
     changes = {"Frozen now": frozen - was_frozen, "Changed, so open again": was_frozen - frozen}
     return [
-        f"{what}: {', '.join(str(year or 'the years before the first record') for year in sorted(which))}."
+        f"{what}: {', '.join(str(year or 'the empty years before') for year in sorted(which))}."
         for what, which in changes.items()
         if which
     ]

@@ -182,8 +182,8 @@ def _problems(top: _TopLevel) -> Iterator[str]:
     except graphlib.CycleError as error:
         yield f"checkpoints form a cycle: {' -> '.join(error.args[1])}"
     for name in ("options_schema", "credentials_schema"):
-        if problem := _schema_problem(getattr(top, name) or {}):
-            yield f"{name} is not JSON Schema: {problem}"
+        if cause := _schema_problem(getattr(top, name) or {}):
+            yield f"{name} is not JSON Schema: {cause}"
 
 
 def _shape_problems(stream: Stream) -> Iterator[str]:

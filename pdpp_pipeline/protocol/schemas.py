@@ -24,7 +24,7 @@ def validator(
     schema: Json, root: Json | None = None, mask: str | None = None
 ) -> jsonschema_rs.Validator:
     """`schema` may refer to the definitions in `root`. Errors say `mask` instead of a value."""
-    shared = {key: root[key] for key in ("$defs", "definitions") if root and key in root}
+    shared: Json = {key: root[key] for key in ("$defs", "definitions") if root and key in root}
     return jsonschema_rs.validator_for(
         {**shared, **schema}, validate_formats=True, offline=True, mask=mask
     )

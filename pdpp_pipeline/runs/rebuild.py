@@ -20,7 +20,7 @@ from pdpp_pipeline.ledger.runs import latest_runs
 from pdpp_pipeline.locks import committing
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.keys import ChangedKeyRule
-from pdpp_pipeline.protocol.manifest import Manifest
+from pdpp_pipeline.protocol.manifest import Manifest, Stream
 from pdpp_pipeline.runs.actions import apply_action
 from pdpp_pipeline.runs.intake import Intake, layouts_of, pour
 from pdpp_pipeline.runs.pending import rebuild_marker
@@ -84,7 +84,7 @@ def _with_former_streams(manifest: Manifest | None, traces: list[Trace]) -> Mani
     """A stream that is no longer declared keeps its table, as it was last declared."""
     if not traces:
         return None
-    former = {}
+    former: dict[str, Stream] = {}
     for trace in traces:
         former |= Trace(trace.home, trace.run_id).manifest.streams  # A copy that is not kept.
     latest = manifest or traces[-1].manifest

@@ -22,7 +22,8 @@ def plan_retry(connection: Connection, now: datetime, ignore_back_off: bool) -> 
         needs_full = any(map(_is_behind_the_cursor, due))
         return RunRequest(full=needs_full, retried_gaps=tuple(stored.id for stored in due))
     if times:
-        return f"the next retry is due at {min(times.values()):%Y-%m-%d %H:%M} UTC. --now does not wait."
+        first = min(times.values())
+        return f"the next retry is due at {first:%Y-%m-%d %H:%M} UTC. --now does not wait."
     return "no open gap can be retried." if gaps else "there are no open gaps."
 
 

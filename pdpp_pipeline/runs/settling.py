@@ -125,7 +125,7 @@ def enter(ledger: Ledger, trace: Trace, run: JudgedRun, plan: Plan) -> RunResult
 def add_to_facts(
     facts: dict[str, streams.StreamFacts], run: JudgedRun, landings: Mapping[str, StreamLanding]
 ) -> list[str]:
-    report, remarks = run.verdict.report, []
+    report, remarks = run.verdict.report, list[str]()
     for name in dict.fromkeys([*(scope.name for scope in run.start.scope.streams), *landings]):
         stream = facts.setdefault(name, streams.StreamFacts(name))
         landing = landings.get(name, StreamLanding())
@@ -134,8 +134,8 @@ def add_to_facts(
         if name in run.verdict.finished:
             left_out = {why: n for (of, why), n in report.left_out.items() if of == name}
             stream.left_out = left_out if run.is_whole(name) else stream.left_out | left_out
-            if run.notes.commits_cursors:
-                stream.synced_at = run.time
+            stream.synced_at = run.time if run.notes.commits_cursors else stream.synced_at
+            if run.start.collection_mode == "incremental" and run.notes.kind != "webhook":
                 stream.incremental_runs += name not in run.full_within
     # Records of a stream that is not declared stop being a loss once they stop coming.
     if run.notes.all_streams and all(run.is_whole(s.name) for s in run.start.scope.streams):

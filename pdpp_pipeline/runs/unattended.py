@@ -67,9 +67,9 @@ def due_run(connection: Connection, memory: dict[str, Any], now: datetime) -> st
 def problems_to_report(result: RunResult, findings: Iterable[Finding]) -> dict[str, str]:
     """By a key that stays the same while the problem does."""
     problems = {
-        f"{finding.stream} {finding.check}": f"{finding.stream}: {finding.message} {finding.next_step}"
-        for finding in findings
-        if finding.is_error
+        f"{f.stream} {f.check}": f"{f.stream}: {f.message} {f.next_step}"
+        for f in findings
+        if f.is_error
     }
     if result.status == "failed" and result.error:
         problems[f"run {result.error.code} {result.error.recovery_hint}"] = result.cause

@@ -17,7 +17,7 @@ _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 
 def typed(text: str, schema: Json) -> Any:
-    """The value that `--set KEY=text` means. What does not fit stays text, for the check to name."""
+    """What `--set KEY=text` means. What does not fit stays text, for the check to name."""
     types = types_of(schema)
     if "array" in types and "type" in schema and not text.startswith("["):
         items = schema.get("items") if isinstance(schema.get("items"), dict) else {}
@@ -48,7 +48,7 @@ def checked_options(
 ) -> Json:
     """The options with their defaults. No error quotes a value: it may be a secret."""
     schema = manifest.options_schema
-    options = msgspec.to_builtins(options)  # TOML has dates; JSON has not.
+    options = dict(msgspec.to_builtins(options))  # TOML has dates; JSON has not.
     if schema is None:
         return options
     declared = properties(schema)
