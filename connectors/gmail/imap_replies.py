@@ -8,14 +8,13 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from imapclient import imap_utf7
-
 from ..kit.text import decode_utf8
 
 Piece = bytes | tuple[bytes, bytes] | None  # A line, or text that ends in `{size}` and its literal.
 
 _TOKEN = re.compile(rb'"((?:[^"\\]|\\.)*+)"|([()])|([^\s()]+)', re.DOTALL)
 _ESCAPE = re.compile(rb"\\(.)", re.DOTALL)
+_SHIFTED = re.compile(r"&([A-Za-z0-9+,]*)-")
 
 
 def replies(pieces: Iterable[Piece]) -> Iterator[list[Any]]:
@@ -52,10 +51,16 @@ def fetched(pieces: Iterable[Piece]) -> dict[int, dict[bytes, Any]]:
 
 def label_name(wire: bytes) -> str:
     """From modified UTF-7. A name that is not in it is taken as it is."""
+    return _SHIFTED.sub(_unshift, decode_utf8(wire))
+
+
+def _unshift(shifted: re.Match[str]) -> str:
+    if not shifted[1]:
+        return "&"
     try:
-        return str(imap_utf7.decode(wire)) if wire.isascii() else decode_utf8(wire)
+        return f"+{shifted[1].replace(',', '/')}-".encode().decode("utf-7")
     except UnicodeDecodeError:
-        return wire.decode()
+        return shifted[0]
 
 
 def quoted(text: str) -> str:

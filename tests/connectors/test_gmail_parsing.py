@@ -12,7 +12,7 @@ from pdpp_pipeline.connectors.gmail import mbox
 from pdpp_pipeline.connectors.gmail.decoding import decode_base64, decode_charset
 from pdpp_pipeline.connectors.gmail.headers import addresses, decode_words, instant, parameters
 from pdpp_pipeline.connectors.gmail.html_text import html_text
-from pdpp_pipeline.connectors.gmail.imap_replies import fetched
+from pdpp_pipeline.connectors.gmail.imap_replies import fetched, label_name
 from pdpp_pipeline.connectors.gmail.labels import split_labels
 from pdpp_pipeline.connectors.gmail.mime import Unreadable
 from pdpp_pipeline.connectors.gmail.records import read_content
@@ -214,6 +214,12 @@ def test_another_programs_mbox_is_keyed_by_content(tmp_path):
     assert second.received_at == "2024-01-04T11:00:00.000Z"
     assert messages(text.replace("\n", "\r\n").encode("utf-16")) == [first, second]
     assert messages(text.replace("one\n", "one\r\n").rstrip().encode()) == [first, second]
+
+
+def test_label_names():
+    assert label_name(b"~peter/mail/&U,BTFw-/&ZeVnLIqe-") == "~peter/mail/台北/日本語"  # RFC 3501
+    assert label_name(b"&2D3eAA- &- C++") == "😀 & C++"
+    assert label_name("Q&A-été".encode()) == "Q&A-été"
 
 
 def test_the_recorded_fetch_reply():
