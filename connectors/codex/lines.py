@@ -72,8 +72,9 @@ def message_text(content: object) -> str | None:
     if content is None or isinstance(content, str):
         return content
     parts = content if isinstance(content, list) else [content]
-    texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
-    return "\n".join(text for text in texts if isinstance(text, str)) or None
+    stated = (part.get("text") if isinstance(part, dict) else part for part in parts)
+    texts = [text for text in stated if isinstance(text, str)]
+    return "\n".join(texts) if texts else None
 
 
 def call_of(item: Item) -> tuple[str | None, str | None]:
