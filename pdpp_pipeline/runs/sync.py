@@ -30,6 +30,7 @@ from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.settling import begin, settle
 from pdpp_pipeline.runtime import control
 from pdpp_pipeline.runtime.blob_endpoint import BlobEndpoint
+from pdpp_pipeline.runtime.browser import browser_bindings
 from pdpp_pipeline.runtime.dialogue import Dialogue, gap_page
 from pdpp_pipeline.runtime.interrupts import deferred_interrupts
 from pdpp_pipeline.runtime.masking import Secrets
@@ -68,6 +69,7 @@ def sync(
                 raise UsageError(refusal)
             gaps = open_gaps(ledger)
         trace = Trace(home, start.run_id)
+        launch = stack.enter_context(browser_bindings(connection, launch))
         launch = _with_http_tools(connection, launch, request, trace, stack)
         notes = _notes(connection, request, start, sequence, now, gaps)
         run = _LiveRun(connection, trace, notes, launch, observer)

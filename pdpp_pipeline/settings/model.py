@@ -71,6 +71,8 @@ class ConnectionSettings(_Strict, frozen=True):
     max_bad_lines: Positive = _LIMITS.max_bad_lines
     logins_per_hour: Positive = 2
     logins_per_day: Positive = 5
+    browser_cdp_url: str | None = None
+    show_browser: bool = False
     secrets: list[str] = []
     options: dict[str, Any] = {}
     env: dict[str, str | int] = {}
@@ -101,3 +103,4 @@ class HomeSettings(_Strict, frozen=True):
     version: int = CONFIG_VERSION
     notify: list[str] = []
     keep_days: Annotated[float, Meta(ge=0)] = 7
+    profile: Literal["production", "development"] = "production"
