@@ -39,7 +39,8 @@ class Inventory:
             self._read_all("/user/repos", {"sort": "full_name"}, records.repository)
         finally:
             # An older repository that has just come into view brings issues that no delta names.
-            since = positions.get("issues", {}).get("since")
+            issues = positions.get("issues", {})
+            since = issues.get("began") or issues.get("since")
             for row in self._live() if since else ():
                 if row["id"] not in known and (row["created_at"] or "") < since:
                     positions.pop("issues", None)

@@ -73,7 +73,8 @@ class Api:
                 **service.headers,
             },
             timeout=run.options.get("timeout_seconds", 60),
-            trust_env=not is_loopback(self._base),  # A proxy would see a plain-HTTP token.
+            # A transport of our own uses no proxy, which would see a plain-HTTP token.
+            transport=httpx2.HTTPTransport() if is_loopback(self._base) else None,
         )
         self._client = resources.enter_context(client)
         self._recorder = None

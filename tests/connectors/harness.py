@@ -11,6 +11,7 @@ import zipfile
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import jsonschema_rs
 import pytest
@@ -144,8 +145,8 @@ class Connection:
         given = json.loads(json.dumps(self.options, default=str))
         jsonschema_rs.validate(self.bundle.manifest.get("options_schema", {}), given)
         start = start_message(self.bundle, given, None if full else self.state, scope)
-        base_url = start["connector_options"].get("base_url", "http://127.0.0.1:")
-        assert base_url.startswith("http://127.0.0.1:"), "tests never reach a live service"
+        base_url = start["connector_options"].get("base_url", "http://127.0.0.1")
+        assert urlsplit(base_url).hostname == "127.0.0.1", "tests never reach a live service"
         if deliveries is not None:
             start["webhook_deliveries"] = deliveries
         outcome = run_connector(self.bundle, start, self.env, answer=answer)

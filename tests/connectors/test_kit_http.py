@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import ssl
 import time
 
 import pytest
@@ -11,6 +12,7 @@ from pdpp_pipeline.connectors.kit import Failure
 from pdpp_pipeline.connectors.kit.origins import checked_base
 from pdpp_pipeline.errors import UsageError
 from tests.connectors.api_server import TOKEN, ApiServer, Response
+from tests.connectors.gmail_server import make_certificate
 from tests.connectors.harness import write
 
 CODE = """
@@ -169,6 +171,24 @@ def test_the_token_goes_to_no_other_origin_live_or_in_replay(notes, server, make
         assert other.origin in notes.sync(fails="foreign_origin").error["message"]
         replay(make, cassette, fails="foreign_origin")
         assert other.requests == []
+
+
+def test_the_token_is_sent_only_once_the_certificate_is_trusted(notes, server, tmp_path):
+    certificate = make_certificate(tmp_path)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate.file, certificate.key)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.url = server.url.replace("http:", "https:")
+    notes.sync(base_url=server.url, fails="certificate_invalid")
+    assert server.requests == []
+    notes.env["SSL_CERT_FILE"] = str(certificate.file)
+    assert notes.sync().sent["notes"] == 2
+
+
+def test_loopback_is_reached_without_a_proxy(notes):
+    with Notes() as proxy:
+        notes.env |= {"HTTP_PROXY": proxy.origin, "ALL_PROXY": proxy.origin}
+        assert notes.sync().sent["notes"] == 2 and proxy.requests == []
 
 
 def test_links_in_a_circle_are_an_error(notes, server):
