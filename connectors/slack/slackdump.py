@@ -20,6 +20,7 @@ from .kinds import KINDS
 DATABASE = "slackdump.sqlite"
 _HEARTBEAT_SECONDS = 30
 _GRACE_SECONDS = 20
+_SIGN_IN_MINUTES = 5
 _WORKSPACE = re.compile(r"(?:https?://)?([a-z0-9][a-z0-9._-]*?)(?:\.slack\.com/?)?")
 _ANY_SECRET = re.compile(rb"xox[a-z]-[^\s\"']+")
 
@@ -53,6 +54,7 @@ def update_archive(run: Run, folder: Path) -> None:
                 "If the session has expired, set SLACK_TOKEN and SLACK_COOKIE again.",
                 "refresh_credentials",
             )
+        tool.allow(run.options["slackdump_minutes"])
         endings = (tool.call(*arguments) for arguments in _fetches(run, folder, cache))
         if ending := next(filter(None, endings), None):
             raise Failure(
@@ -86,7 +88,11 @@ def _fetches(run: Run, folder: Path, cache: Path) -> list[list[str]]:
 class _Tool:
     def __init__(self, run: Run, program: str, secrets: dict[str, str]) -> None:
         self._run, self._program, self._secrets = run, program, secrets
-        self._deadline = time.monotonic() + run.options["slackdump_minutes"] * 60
+        self.allow(_SIGN_IN_MINUTES)
+
+    def allow(self, minutes: float) -> None:
+        """Limit the calls from now on, all together."""
+        self._minutes, self._deadline = minutes, time.monotonic() + minutes * 60
 
     def call(self, *arguments: str) -> str | None:
         """How it ended, unless well. Secrets go by the environment, which `ps` does not show."""
@@ -111,7 +117,7 @@ class _Tool:
             _stop(process)
             relay.join(_GRACE_SECONDS)
         if status is None:
-            return "was stopped at the limit of `slackdump_minutes`"
+            return f"was stopped at its limit of {self._minutes:g} minutes"
         if status < 0:
             return f"was killed by signal {-status}"
         return f"exited with status {status}" if status else None

@@ -8,10 +8,8 @@ import os
 import signal
 import sqlite3
 import sys
-import time
 from pathlib import Path
 
-signal.signal(signal.SIGINT, signal.SIG_DFL)
 arguments = sys.argv[1:]
 if arguments == ["version"]:
     sys.exit(0)
@@ -39,7 +37,5 @@ for (table,) in db.execute("SELECT name FROM given.sqlite_master WHERE type = 't
 if plan.get("end"):  # Everything is still in the write-ahead log.
     db.execute("UPDATE main.SESSION SET FINISHED = 0")
     db.execute("UPDATE main.CHUNK SET FINAL = 0 WHERE CHANNEL_ID = 'D0ADABO01'")
-    if plan["end"] == "hang":
-        time.sleep(60)
     os.kill(os.getpid(), signal.SIGKILL)
 db.close()

@@ -318,20 +318,22 @@ def test_a_narrowed_or_lost_run_loses_nothing_and_kept_sources_return(connect, t
     assert slack.sync(full=True).sent["messages"] == 14
 
 
-@pytest.fixture
-def live(connect, tmp_path):
-    """A connection that runs the stand-in, and the function that directs its next sync."""
-    program, script = tmp_path / "slackdump", tmp_path / "plan.json"
+def stand_in(script):
+    """Install it beside its script, and give the environment that uses it."""
+    program = script.with_name("slackdump")
     source = Path(__file__).with_name("slackdump_stand_in.py").read_text()
     program.write_text(f"#!{sys.executable}\n{source}")
     program.chmod(0o700)
+    session = {"SLACK_WORKSPACE": "pottery", "SLACK_TOKEN": "xoxc-good", "SLACK_COOKIE": "c00kie"}
+    return {"SLACKDUMP_BIN": str(program), "STAND_IN": str(script), **session}
+
+
+@pytest.fixture
+def live(connect, tmp_path):
+    """A connection that runs the stand-in, and the function that directs its next sync."""
+    script = tmp_path / "plan.json"
     slack = connect("slack", run_slackdump=True)
-    slack.env |= {"SLACKDUMP_BIN": str(program), "STAND_IN": str(script)}
-    slack.env |= {
-        "SLACK_WORKSPACE": "pottery",
-        "SLACK_TOKEN": "xoxc-good",
-        "SLACK_COOKIE": "c00kie",
-    }
+    slack.env |= stand_in(script)
 
     def sync(archive, end=None, token="xoxc-good", **more):
         copy = shutil.copy(archive / "slackdump.sqlite", tmp_path)
@@ -362,9 +364,11 @@ def test_what_slackdump_saved_lands_when_it_dies(live):
 
 
 def test_slackdump_is_stopped_at_its_limit(live):
-    _, sync = live
-    run, _ = sync(ARCHIVE, "hang", slackdump_minutes=0.01, fails="tool_failed")
-    assert "slackdump_minutes" in run.error["message"]
+    slack, _ = live
+    hangs = '#!/bin/sh\n[ "$1" = workspace ] || exec sleep 60\n'
+    Path(slack.env["SLACKDUMP_BIN"]).write_text(hangs)
+    run = slack.sync(slackdump_minutes=0.002, fails="tool_failed")
+    assert "limit of 0.002 minutes" in run.error["message"]
 
 
 def test_slackdump_that_cannot_start_or_sign_in(live):
