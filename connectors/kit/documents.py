@@ -1,4 +1,4 @@
-"""Small files that are read whole, such as skills. Each is current state, unlike a log."""
+"""Small files that are read whole, such as skills. A new version replaces the old."""
 
 from pathlib import Path
 
@@ -25,10 +25,7 @@ class Documents:
     def put(
         self, stream: str, document: str, found: Found, records: list[Json], *, inner: str | None
     ) -> None:
-        """`inner` is its path in the home. If it leaves a home that stays, its rows are deleted.
-
-        With None they never are, nor are those of a document in an archive.
-        """
+        """`inner` is its path in the home. With None, or in an archive, it is never dropped."""
         home = None
         if inner and not found.is_packed:
             home = str(Path(*Path(found.file).parts[: -len(inner.split("/"))]))
@@ -40,7 +37,10 @@ class Documents:
         self._folder.keep(found.origin, found, found.path.stat().st_size)
 
     def drop_vanished(self) -> None:
-        """Copies that this run did not see go too, or an old backup would bring a deletion back."""
+        """Delete the documents that have left a home which is still there.
+
+        Copies that this run did not see go too, or an old backup would bring them back.
+        """
         present, root = self._folder.present, self._folder.root
         query = "SELECT stream, id, file, home FROM kit_documents WHERE home IS NOT NULL"
         for stream, document, file, home in self._db.execute(query).fetchall():

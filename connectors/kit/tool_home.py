@@ -28,7 +28,7 @@ class ToolHome:
         self.documents = Documents(self.folder, self.rows)
 
     def read(self, extract: Callable[[Found], Holds]) -> None:
-        if self.folder.read(extract):
+        if self.folder.read(extract) and self.run.options.get("delete_absent"):
             self.documents.drop_vanished()
         self.documents.settle()
 

@@ -284,7 +284,7 @@ def test_a_narrow_run_costs_a_later_wide_one_nothing(connect):
     assert claude.sync().sent["messages"] == 18
 
 
-def test_authored_files_are_current_state(connect, home, tmp_path):
+def test_authored_files_are_deleted_only_on_request(connect, home, tmp_path):
     skill = write(tmp_path / "elsewhere", {"SKILL.md": "---\r\nname: Tidy\r\n---\r\nBody\r\n"})
     files = {
         A: line("1"),
@@ -305,7 +305,8 @@ def test_authored_files_are_current_state(connect, home, tmp_path):
 
     (home / "skills/two").unlink()
     shutil.rmtree(home / "projects/-app")
-    assert claude.sync().deleted == {"skills": 1, "memory_notes": 1}
+    assert claude.sync().records == []
+    assert claude.sync(delete_absent=True).deleted == {"skills": 1, "memory_notes": 1}
     home.rename(tmp_path / "unmounted")
     assert claude.sync(fails="input_missing").deleted == {}
 

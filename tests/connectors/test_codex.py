@@ -258,7 +258,7 @@ def test_a_hole_in_the_ordinals_is_a_gap_and_a_duplicate_is_not(connect, home):
     assert codex.counts()["messages"] == 7
 
 
-def test_authored_files_are_current_state_and_rollouts_are_not(connect, home):
+def test_delete_absent_drops_authored_files_and_never_rollouts(connect, home):
     files = {
         rollout(ONE): meta(ONE) + message("a"),
         "rules/r.rules": "one\n  # comment\ntwo\nthree",
@@ -274,7 +274,8 @@ def test_authored_files_are_current_state_and_rollouts_are_not(connect, home):
     write(home, {"rules/r.rules": "two\n"})
     shutil.rmtree(home / "prompts")
     shutil.rmtree(home / "sessions")
-    assert codex.sync().deleted == {"rules": 2, "prompts": 1}
+    assert codex.sync().deleted == {"rules": 2}
+    assert codex.sync(delete_absent=True).deleted == {"prompts": 1}
     assert column(codex, "rule_text", "rules") == {"rules:r:0": "two"}
     assert codex.sync(full=True).sent == {"sessions": 1, "messages": 1, "rules": 1}
 
