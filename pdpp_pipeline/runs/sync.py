@@ -31,6 +31,7 @@ from pdpp_pipeline.runs.settling import begin, settle
 from pdpp_pipeline.runtime import control
 from pdpp_pipeline.runtime.blob_endpoint import BlobEndpoint
 from pdpp_pipeline.runtime.browser import browser_bindings
+from pdpp_pipeline.runtime.dependencies import dependency_versions
 from pdpp_pipeline.runtime.dialogue import Dialogue, gap_page
 from pdpp_pipeline.runtime.interrupts import deferred_interrupts
 from pdpp_pipeline.runtime.masking import Secrets
@@ -72,6 +73,7 @@ def sync(
         launch = stack.enter_context(browser_bindings(connection, launch))
         launch = _with_http_tools(connection, launch, request, trace, stack)
         notes = _notes(connection, request, start, sequence, now, gaps)
+        notes.dependencies = dependency_versions(connection, launch)
         run = _LiveRun(connection, trace, notes, launch, observer)
         asked = {scope.name for scope in start.scope.streams}
         details = [

@@ -20,6 +20,12 @@ class NotRunning(UsageError):
     """No run of the connection is in progress."""
 
 
+class Refused(UsageError):
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 @contextmanager
 def serving(home: Home, connection: str, routes: dict[tuple[str, str], Handler]) -> Iterator[None]:
     with LoopbackServer(routes) as server:
@@ -33,8 +39,7 @@ def serving(home: Home, connection: str, routes: dict[tuple[str, str], Handler])
 
 def call(home: Home, connection: str, method: str, path: str, body: Any = None) -> Any:
     not_running = NotRunning(f"No run of {connection} is in progress.")
-    # A file that a crash left names a port that may be anyone's by now.
-    if not is_locked(home, connection):
+    if not _is_serving(home, connection):
         raise not_running
     try:
         address = json.loads(_address_file(home, connection).read_bytes())
@@ -47,7 +52,7 @@ def call(home: Home, connection: str, method: str, path: str, body: Any = None) 
     except (OSError, ValueError, http.client.HTTPException):
         raise not_running from None
     if response.status != 200:
-        raise UsageError(f"{connection}: {reply['error']['message']}.")
+        raise Refused(f"{connection}: {reply['error']['message']}.", response.status)
     return reply
 
 
@@ -57,6 +62,16 @@ def waiting_prompt(home: Home, connection: str) -> dict[str, Any] | None:
     except NotRunning:
         return None
     return prompt
+
+
+def running_connections(home: Home) -> list[str]:
+    names = sorted(path.name.partition(".")[0] for path in home.live.glob("*.address.json"))
+    return [name for name in names if _is_serving(home, name)]
+
+
+def _is_serving(home: Home, connection: str) -> bool:
+    # A file that a crash left names a port that may be anyone's by now.
+    return _address_file(home, connection).exists() and is_locked(home, connection)
 
 
 def _address_file(home: Home, connection: str) -> Path:

@@ -42,6 +42,8 @@ class RunNotes(msgspec.Struct, kw_only=True):
     since: str | None = None  # The setting of that name.
     dagster_run_id: str | None = None
     process: tuple[int, float] | None = None  # Its id and start time, to end an orphan.
+    # Under "runtime" and "connector": versions by name. Empty for a trace from elsewhere.
+    dependencies: dict[str, dict[str, str]] = {}
     ended_at: datetime | None = None
     ending: Ending | None = None
     landed: dict[str, dict[str, int]] | None = None
