@@ -4,13 +4,21 @@ import hashlib
 import json
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from pdpp_pipeline.durable import move_into_place
+from pdpp_pipeline.durable import move_into_place, write_file
 from pdpp_pipeline.home import Home
 
 _BLOB_ID = re.compile(r"(?:blob_sha256_)?([0-9a-f]{64})")
+
+
+UseFilter = Callable[[str, str | None, str | None], bool]  # Of a digest, a stream and a key.
+
+
+def is_kept_source(key: str | None) -> bool:
+    """The kit files an export's own bytes under such a key. They belong to no one record."""
+    return key is not None and key.startswith("source:")
 
 
 class BlobStore:
@@ -49,14 +57,23 @@ class BlobStore:
 
     def uses(self) -> Iterator[tuple[str, list[list[str | None]]]]:
         """Each digest, with the [stream, key] pairs that it was uploaded for."""
-        for path in sorted(self._uses.glob("*")):
+        for path in sorted(self._uses.glob("[0-9a-f]*")):
             yield path.name, [json.loads(line) for line in path.read_text().splitlines()]
 
-    def keep_uses(self, sha256: str, uses: list[list[str | None]]) -> None:
+    def used_for(self, matches: UseFilter) -> list[str]:
+        return [sha256 for sha256, uses in self.uses() if any(matches(sha256, *u) for u in uses)]
+
+    def drop_uses(self, matches: UseFilter) -> None:
+        for sha256, uses in self.uses():
+            kept = [use for use in uses if not matches(sha256, *use)]
+            if kept != uses or not kept:
+                self._keep_uses(sha256, kept)
+
+    def _keep_uses(self, sha256: str, uses: list[list[str | None]]) -> None:
         """A blob goes when no record of any connection is left for it."""
         path = self._uses / sha256
         if uses:
-            path.write_text("".join(json.dumps(use) + "\n" for use in uses))
+            write_file(path, "".join(json.dumps(use) + "\n" for use in uses).encode())
             return
         if not any(other != path for other in self._uses.parent.glob(f"*/{sha256}")):
             self.path(sha256).unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Finished runs."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 import msgspec
@@ -26,6 +27,10 @@ def store_run(ledger: Ledger, sequence: int, run: StoredRun, trace_bytes: int) -
     started = run.result.started_at.timestamp() if run.result.started_at else 0
     columns = {"started": started, "trace_bytes": trace_bytes, "archived": False}
     ledger.put(runs, [{"sequence": sequence, **columns, "document": run}])
+
+
+def remove_runs(ledger: Ledger, sequences: Iterable[int]) -> None:
+    ledger.remove(runs, [{"sequence": sequence} for sequence in sequences])
 
 
 def last_sequence(ledger: Ledger) -> int:
@@ -59,3 +64,9 @@ def unarchived_runs(ledger: Ledger) -> list[StoredRun]:
 def mark_archived(ledger: Ledger, sequence: int) -> None:
     where = sa.and_(runs.c.connection == ledger.connection, runs.c.sequence == sequence)
     ledger.sql.execute(runs.update().where(where).values(archived=True))
+
+
+def trace_sizes(ledger: Ledger) -> dict[int, int]:
+    """By sequence."""
+    rows = ledger.sql.execute(ledger.select(runs, "sequence", "trace_bytes"))
+    return {sequence: size for sequence, size in rows}

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from itertools import compress
 from pathlib import Path
 
+from pdpp_pipeline.blobs import BlobStore, is_kept_source
+from pdpp_pipeline.housekeeping.kit_index import delete_copies
 from pdpp_pipeline.journal import Forgotten
 from pdpp_pipeline.lake.landing import Landing
 from pdpp_pipeline.lake.layout import Layout, layout_of
@@ -13,10 +15,11 @@ from pdpp_pipeline.lake.plan import Plan
 from pdpp_pipeline.lake.tables import Tables
 from pdpp_pipeline.ledger.evidence import JudgedRun
 from pdpp_pipeline.protocol.batch import FORGOTTEN, Batch, Records, Rejection
+from pdpp_pipeline.protocol.decoding import decode_line, without_surrogates
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.report import Position
-from pdpp_pipeline.traces.redaction import forget_lines
+from pdpp_pipeline.traces.redaction import forget_lines, keys_claimed
 from pdpp_pipeline.traces.store import Trace
 
 
@@ -36,14 +39,18 @@ class Intake:
         self._trace = trace
         self._landing = Landing(tables, staging, layouts, trace.run_id, sought_keys)
         self._forgotten = Forgotten.of(trace.home, trace.connection)
+        self._layouts, self._max_depth = layouts, trace.notes().limits.max_depth
         self._to_forget: dict[int, str] = {}
+        self._keys_held_back: dict[str, set[str]] = {}
 
     def add(self, batch: Batch) -> None:
+        batch.rejections[:] = map(self._unless_forgotten, batch.rejections)
         for stream in list(filter(self._forgotten.touches, batch.records)):
             self._hold_back_forgotten(batch, stream)
         self._landing.add(batch)
 
     def plan(self, run: JudgedRun) -> Plan:
+        self._remove_new_copies()
         forget_lines(self._trace, self._to_forget)
         remembering = {
             stream: period
@@ -56,13 +63,9 @@ class Intake:
     def _hold_back_forgotten(self, batch: Batch, stream: str) -> None:
         records = batch.records.pop(stream)
         kept = [not self._forgotten.covers(stream, key) for key in records.keys]
-        for offset, is_kept in zip(records.offsets, kept, strict=True):
+        for key, offset, is_kept in zip(records.keys, records.offsets, kept, strict=True):
             if not is_kept:
-                self._to_forget[offset] = stream
-                at = Position(0, offset)
-                batch.rejections.append(
-                    Rejection(stream, at, FORGOTTEN, "the owner forgot it", b"", {})
-                )
+                batch.rejections.append(self._forget(stream, {key}, offset))
         if any(kept):
             batch.records[stream] = Records(
                 list(compress(records.keys, kept)),
@@ -70,6 +73,42 @@ class Intake:
                 list(compress(records.emitted_at, kept)),
                 list(compress(records.data, kept)),
             )
+
+    def _unless_forgotten(self, rejection: Rejection) -> Rejection:
+        """A rejected line is kept whole, so it would bring a forgotten record back."""
+        stream = rejection.stream
+        if rejection.reason == FORGOTTEN:
+            return _forgotten_at(stream, rejection.at.offset)
+        if not self._forgotten.touches(stream):
+            return rejection
+        keys: set[str] = set()
+        if stream in self._layouts:
+            message = decode_line(rejection.record, self._max_depth)
+            keys = keys_claimed(without_surrogates(message), self._layouts[stream].primary_key)
+        keys = {key for key in keys if self._forgotten.covers(stream, key)}
+        is_forgotten = keys or stream in self._forgotten.streams
+        return self._forget(stream, keys, rejection.at.offset) if is_forgotten else rejection
+
+    def _forget(self, stream: str, keys: set[str], offset: int) -> Rejection:
+        self._to_forget[offset] = stream
+        if stream not in self._forgotten.streams:
+            self._keys_held_back.setdefault(stream, set()).update(keys)
+        return _forgotten_at(stream, offset)
+
+    def _remove_new_copies(self) -> None:
+        """The connector knows nothing of what is forgotten, and has stored it again."""
+        home, name, forgotten = self._trace.home, self._trace.connection, self._forgotten
+        for stream in {*self._keys_held_back, *forgotten.streams}:
+            delete_copies(home, name, stream, self._keys_held_back.get(stream))
+        if self._to_forget:
+            BlobStore(home, name).drop_uses(
+                lambda _, of, key: not is_kept_source(key) and forgotten.covers(of or "", key or "")
+            )
+
+
+def _forgotten_at(stream: str, offset: int) -> Rejection:
+    """Without a line number, which a live run does not know: a rebuild must give the same row."""
+    return Rejection(stream, Position(0, offset), FORGOTTEN, "the owner forgot it", b"", {})
 
 
 def pour(chunks: Iterable[bytes], judge: Judge, intake: Intake | None) -> None:

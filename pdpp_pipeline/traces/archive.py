@@ -1,5 +1,6 @@
 """A trace as Parquet: a row for each line, with its exact bytes."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
@@ -74,6 +75,22 @@ def archived_chunks(path: Path, offset: int = 0) -> Iterator[bytes]:
             if group + 1 == len(starts) or starts[group + 1] > offset:
                 lines = reader.read_row_group(group, ["bytes"])["bytes"].to_pylist()
                 yield b"".join(lines)[max(offset - start, 0) :]
+
+
+def holds_exactly(path: Path, chunks: Iterable[bytes]) -> bool:
+    """Whether the archive can be read to its end, and gives these very bytes."""
+    expected = _digest(chunks)
+    try:
+        return _digest(archived_chunks(path)) == expected
+    except (OSError, pa.ArrowException):
+        return False
+
+
+def _digest(chunks: Iterable[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.digest()
 
 
 def _groups_of_lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:

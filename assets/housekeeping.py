@@ -1,0 +1,181 @@
+"""The daily housekeeping job, and what pruning and forgetting do to Dagster's own storage."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+import dagster as dg
+
+# Dagster has no public call that removes a run's check results, or its file of events.
+from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable, AssetKeyTable
+from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
+from dagster._core.storage.event_log.sqlite.sqlite_event_log import SqliteEventLogStorage
+
+from pdpp_pipeline.assets.instance import CONNECTION_TAG, open_instance
+from pdpp_pipeline.clock import system_clock
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.housekeeping.erasure import Erasure, Holding
+from pdpp_pipeline.housekeeping.inventory import megabytes, remove
+from pdpp_pipeline.housekeeping.prune import PruneReport, Retention, prune
+from pdpp_pipeline.ledger.database import open_ledger
+from pdpp_pipeline.ledger.runs import latest_runs
+from pdpp_pipeline.names import table_name
+from pdpp_pipeline.text import counted
+
+_JOB = "housekeeping"
+_SECONDS_TO_WAIT_FOR_A_RUN = 120
+_FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
+_PARTITION_TAGS = {"dagster/partition", "dagster/asset_partition_range_start"}
+
+
+def housekeeping_definitions(home: Home) -> dg.Definitions:
+    """No connection's names can meet these: theirs all have a suffix of their own."""
+
+    @dg.op(name="prune", out={})
+    def prune_home(context: dg.OpExecutionContext) -> None:
+        retention = Retention.of(home, system_clock())
+        report = prune(home, retention, inform=context.log.info, wait=_SECONDS_TO_WAIT_FOR_A_RUN)
+        prune_dagster(home, context.instance, retention, report)
+        for pruned in report.connections:
+            context.log.info(f"{pruned.connection}: {pruned.summary}")
+        context.log.info(f"Freed {megabytes(report.bytes_freed)}.")
+        if errors := [f"{p.connection}: {p.error}" for p in report.connections if p.error]:
+            raise dg.Failure(" ".join(errors), allow_retries=False)
+
+    @dg.job(
+        name=_JOB,
+        description="Does what `pdpp prune` does.",
+        executor_def=dg.in_process_executor,
+    )
+    def housekeeping() -> None:
+        prune_home()
+
+    schedule = dg.ScheduleDefinition(
+        name=f"{_JOB}_daily",
+        job=housekeeping,
+        cron_schedule="37 3 * * *",
+        execution_timezone="UTC",
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    return dg.Definitions(jobs=[housekeeping], schedules=[schedule])
+
+
+def prune_dagster(
+    home: Home, instance: dg.DagsterInstance, retention: Retention, report: PruneReport
+) -> None:
+    """Call it after `prune`: a Dagster run lasts as long as the ledger has its run."""
+    old = dg.RunsFilter(job_name=_JOB, statuses=_FINISHED, updated_before=retention.old)
+    run_ids = instance.get_run_ids(old)
+    for pruned in report.connections:
+        if not (pruned.busy or pruned.error):
+            run_ids = [*run_ids, *_expired_runs(home, instance, pruned.connection, retention)]
+    report.dagster_runs_expired = len(run_ids)
+    report.bytes_freed += _delete_runs(instance, run_ids)
+    for state in instance.all_instigator_state():
+        ids = state.instigator_origin_id, state.selector_id
+        # The scheduler goes on from the latest tick.
+        for latest in instance.get_ticks(*ids, limit=1):
+            instance.purge_ticks(*ids, before=min(retention.old.timestamp(), latest.timestamp - 1))
+
+
+def dagster_holdings(home: Home, erasure: Erasure) -> Iterator[Holding]:
+    """Events hold no record's values, except where a connector's own words quote one."""
+    if not (home.dagster / "dagster.yaml").exists():
+        return
+    name = erasure.connection
+    with open_instance(home) as instance:
+        run_ids = instance.get_run_ids(dg.RunsFilter(tags={CONNECTION_TAG: name}))
+        keys = [key for key in instance.all_asset_keys() if key.path[0] == name]
+        if erasure.stream is not None:
+            run_ids = [i for i in run_ids if _quotes_it(instance, i, erasure)]
+            stream = dg.AssetKey([name, table_name(erasure.stream)])
+            keys = [key for key in keys if erasure.key is None and key == stream]
+    parts = {"run": run_ids, "asset": keys}
+    what = " and ".join(counted(len(found), noun) for noun, found in parts.items() if found)
+    # Always, since an attempt that crashed may have left the bytes of deleted rows.
+    yield Holding(
+        f"{what or 'the free pages'} in Dagster", partial(_erase, home, erasure, run_ids, keys)
+    )
+
+
+def _expired_runs(
+    home: Home, instance: dg.DagsterInstance, name: str, retention: Retention
+) -> Iterator[str]:
+    with open_ledger(home, name) as ledger:
+        runs = latest_runs(ledger)
+    kept = {run.dagster_run_id for run in runs}
+    finished = dg.RunsFilter(statuses=_FINISHED, tags={CONNECTION_TAG: name})
+    records = instance.get_run_records(finished)  # The newest first.
+    # What came after the last run that the ledger has holds the latest results of the checks.
+    last = next((i for i, r in enumerate(records) if r.dagster_run.run_id in kept), len(records))
+    for record in records[last:]:
+        run = record.dagster_run
+        # A backfill of frozen years starts no connector, yet it is what marks them as done.
+        is_needed = run.run_id in kept or (run.is_success and _PARTITION_TAGS & run.tags.keys())
+        before = retention.quiet if run.is_success else retention.old
+        if not is_needed and record.update_timestamp <= before:
+            yield run.run_id
+
+
+def _delete_runs(instance: dg.DagsterInstance, run_ids: Sequence[str]) -> int:
+    """Returns the bytes of the event files that went."""
+    storage = instance.event_log_storage
+    if not isinstance(storage, SqliteEventLogStorage):
+        for run_id in run_ids:
+            _delete_from_index(instance, run_id)
+            instance.delete_run(run_id)
+        return 0
+    for run_id in run_ids:  # The run itself goes last, so that a crash leaves it to be found.
+        _delete_from_index(instance, run_id)
+        instance.run_storage.delete_run(run_id)
+    # Listed before the runs are, since a run is stored before its first event.
+    with_files = set(storage.get_all_run_ids())
+    orphans = with_files.difference(instance.get_run_ids())
+    return remove(path for run_id in orphans for path in _event_files(instance, run_id))
+
+
+def _delete_from_index(instance: dg.DagsterInstance, run_id: str) -> None:
+    storage, checks = instance.event_log_storage, AssetCheckExecutionsTable
+    if isinstance(storage, SqlEventLogStorage):
+        with storage.index_connection() as sql:
+            storage.delete_events_for_run(sql, run_id)
+            sql.execute(checks.delete().where(checks.c.run_id == run_id))
+
+
+def _event_files(instance: dg.DagsterInstance, run_id: str) -> list[Path]:
+    storage = instance.event_log_storage
+    if not isinstance(storage, SqliteEventLogStorage):
+        return []
+    paths = (Path(storage.path_for_shard(run_id) + suffix) for suffix in ("", "-wal", "-shm"))
+    return [path for path in paths if path.exists()]
+
+
+def _quotes_it(instance: dg.DagsterInstance, run_id: str, erasure: Erasure) -> bool:
+    """Only a failure repeats the connector's words."""
+    run = instance.get_run_by_id(run_id)
+    if not erasure.texts or run is None or run.is_success:
+        return False
+    return any(erasure.quotes.are_in(dg.serialize_value(e)) for e in instance.all_logs(run_id))
+
+
+def _erase(home: Home, erasure: Erasure, run_ids: Sequence[str], keys: list[dg.AssetKey]) -> None:
+    with open_instance(home) as instance:
+        _delete_runs(instance, run_ids)
+        instance.wipe_assets(keys)
+        if isinstance(storage := instance.event_log_storage, SqlEventLogStorage):
+            names = [key.to_string() for key in keys]
+            with storage.index_connection() as sql:
+                sql.execute(AssetKeyTable.delete().where(AssetKeyTable.c.asset_key.in_(names)))
+        own = [f"{erasure.connection}_{kind}" for kind in ("schedule", "sensor")]
+        for state in instance.all_instigator_state() if erasure.stream is None else ():
+            if state.instigator_name in own:
+                ids = state.instigator_origin_id, state.selector_id
+                instance.purge_ticks(*ids, before=(system_clock() + timedelta(days=1)).timestamp())
+                instance.delete_instigator_state(*ids)
+    for shared in ("history/runs.db", "history/runs/index.db", "schedules/schedules.db"):
+        if (path := home.dagster / shared).exists():
+            with closing(sqlite3.connect(path, timeout=_SECONDS_TO_WAIT_FOR_A_RUN)) as db:
+                db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,0 +1,1 @@
+"""Keeping a home small and sound: pruning, forgetting and the doctor."""
