@@ -1,0 +1,56 @@
+"""`pdpp sandbox`."""
+
+import os
+import stat
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from pdpp_pipeline.cli.common import current_home, home_option, say
+from pdpp_pipeline.sandbox.address import entry_url
+from pdpp_pipeline.settings.connection import Connection
+
+if TYPE_CHECKING:
+    from pdpp_pipeline.checks.health import StreamHealth
+
+DEFAULT_PORT = 3001
+
+
+@click.command()
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    show_default=True,
+    help="0 finds a free one.",
+)
+@click.option("--address", is_flag=True, help="Only print the address, with its token.")
+@home_option
+def sandbox(port: int, address: bool) -> None:
+    """Serve the sandbox page on loopback, until Ctrl-C.
+
+    It shows data health, traces, why a field is null, and runs in progress. `pdpp up` starts it
+    too.
+    """
+    home = current_home()
+    if address:
+        say(entry_url(home, port))
+        return
+
+    def announce(port: int) -> None:
+        if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):  # No token goes into a log.
+            say(f"The sandbox page is up. `pdpp sandbox --port {port} --address` says where.")
+        else:
+            say(f"The sandbox page is at {entry_url(home, port)}")
+
+    from pdpp_pipeline.sandbox.server import serve
+
+    serve(home, port, _health, announce)
+
+
+def _health(connection: Connection) -> list["StreamHealth"]:
+    from pdpp_pipeline.checks.health import stream_health
+    from pdpp_pipeline.cli.audit import audited
+
+    return stream_health(audited(connection))

@@ -1,0 +1,40 @@
+"""The page of a run in progress, and the form for its prompt."""
+
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.runtime.control import call, waiting_prompt
+from pdpp_pipeline.sandbox.rendering import live_path, render
+from pdpp_pipeline.settings.connection import load_connection
+
+_FIELD = "field:"
+
+
+@dataclass
+class LivePages:
+    home: Home
+
+    def page(self, request: Request) -> Response:
+        name = load_connection(self.home, request.path_params["name"]).name
+        return render("live", name=name, prompt=waiting_prompt(self.home, name))
+
+    async def answer(self, request: Request) -> Response:
+        form = dict(parse_qsl((await request.body()).decode(errors="replace")))
+        return await run_in_threadpool(self._pass_on, request.path_params["name"], form)
+
+    def _pass_on(self, name: str, form: dict[str, str]) -> Response:
+        """The answer goes to the run, and is neither kept nor shown again."""
+        load_connection(self.home, name)
+        data = {k.removeprefix(_FIELD): v for k, v in form.items() if k.startswith(_FIELD)}
+        body = {"request_id": form.get("request_id"), "data": None if "decline" in form else data}
+        try:
+            call(self.home, name, "POST", "/v1/answer", body)
+        except UsageError as error:
+            return render("error", 409, message=f"The answer was not taken. {error}")
+        return RedirectResponse(live_path(name), 303)
