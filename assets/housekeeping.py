@@ -1,8 +1,6 @@
 """The daily housekeeping job, and what pruning and forgetting do to Dagster's own storage."""
 
-import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -18,7 +16,7 @@ from pdpp_pipeline.assets.instance import CONNECTION_TAG, open_instance
 from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.housekeeping.erasure import Erasure, Holding
-from pdpp_pipeline.housekeeping.inventory import megabytes, remove
+from pdpp_pipeline.housekeeping.inventory import megabytes, remove, wipe_free_pages
 from pdpp_pipeline.housekeeping.prune import PruneReport, Retention, prune
 from pdpp_pipeline.ledger.database import open_ledger
 from pdpp_pipeline.ledger.runs import latest_runs
@@ -34,7 +32,7 @@ _PARTITION_TAGS = {"dagster/partition", "dagster/asset_partition_range_start"}
 def housekeeping_definitions(home: Home) -> dg.Definitions:
     """No connection's names can meet these: theirs all have a suffix of their own."""
 
-    @dg.op(name="prune", out={})
+    @dg.op(name="prune")
     def prune_home(context: dg.OpExecutionContext) -> None:
         retention = Retention.of(home, system_clock())
         report = prune(home, retention, inform=context.log.info, wait=_SECONDS_TO_WAIT_FOR_A_RUN)
@@ -164,7 +162,8 @@ def _quotes_it(instance: dg.DagsterInstance, run_id: str, erasure: Erasure) -> b
 def _erase(home: Home, erasure: Erasure, run_ids: Sequence[str], keys: list[dg.AssetKey]) -> None:
     with open_instance(home) as instance:
         _delete_runs(instance, run_ids)
-        instance.wipe_assets(keys)
+        for key in keys:  # Through the instance, each would leave an event that names it.
+            instance.event_log_storage.wipe_asset(key)
         if isinstance(storage := instance.event_log_storage, SqlEventLogStorage):
             names = [key.to_string() for key in keys]
             with storage.index_connection() as sql:
@@ -177,5 +176,4 @@ def _erase(home: Home, erasure: Erasure, run_ids: Sequence[str], keys: list[dg.A
                 instance.delete_instigator_state(*ids)
     for shared in ("history/runs.db", "history/runs/index.db", "schedules/schedules.db"):
         if (path := home.dagster / shared).exists():
-            with closing(sqlite3.connect(path, timeout=_SECONDS_TO_WAIT_FOR_A_RUN)) as db:
-                db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+            wipe_free_pages(path)

@@ -12,11 +12,13 @@ import shutil
 import sqlite3
 import sys
 import tempfile
+import time
 import uuid
 from contextlib import closing
 from pathlib import Path
 
 from benchmarks.connectors.measure import measure_command, within
+from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.locks import locked
 from pdpp_pipeline.runs.archiving import archive_runs
@@ -47,6 +49,7 @@ _STREAM = {
     "primary_key": ["id"],
     "consent_time_field": "at",
     "schema": {"type": "object", "properties": _FIELDS, "required": ["id"]},
+    "coverage_statement": {"kind": "full", "included": "Everything."},
 }
 _ROWS_OF_A_RUN = {
     "runs.db": ("runs", "run_tags"),
@@ -74,6 +77,13 @@ class Subject:
         """Its CPU seconds, the connector's included."""
         argv = [sys.executable, "-m", "pdpp_pipeline", "--home", str(self.home.root), command]
         return measure_command([*argv, *more], self.folder).cpu_seconds
+
+    def engine_alone(self) -> float:
+        """The CPU seconds of a sync and its checks, without imports or Dagster."""
+        connection, began = load_connection(self.home, "history"), time.process_time()
+        sync(connection)
+        audit(connection)
+        return time.process_time() - began
 
     def age(self, runs: int) -> None:
         connection = load_connection(self.home, "history")
@@ -107,11 +117,16 @@ def _copy_dagster_run(storage: Path, new_ids: list[str]) -> None:
         shutil.copy(events, events.with_stem(new))
 
 
+def _whole_sync(subject: Subject) -> float:
+    return subject.pdpp("sync")
+
+
 def _ratio(fresh: Subject, aged: Subject) -> float:
     """They take turns, so that a busy machine slows both alike."""
-    pairs = [(fresh.pdpp("sync"), aged.pdpp("sync")) for _ in range(_REPEATS)]
-    first, later = map(min, zip(*pairs, strict=True))
-    print(f"an empty sync: {first:.2f} s CPU in a new home, {later:.2f} s in the old one")
+    for what, measure in ("the engine's part", Subject.engine_alone), ("all of it", _whole_sync):
+        pairs = [(measure(fresh), measure(aged)) for _ in range(_REPEATS)]
+        first, later = map(min, zip(*pairs, strict=True))
+        print(f"an empty sync, {what}: {first:.3f} s CPU in a new home, {later:.3f} s in the old")
     return later / first
 
 
@@ -124,6 +139,9 @@ def main() -> None:
         fresh, aged = Subject(Path(scratch, "fresh")), Subject(Path(scratch, "aged"))
         aged.age(runs - 1)
         holds = within(f"after {runs:,} runs, never pruned", _ratio(fresh, aged), LIMIT)
+        print(f"pruning them: {aged.pdpp('prune', '--keep-days', '0'):.1f} s CPU")
+        print((aged.folder / "stdout").read_text(), end="")
+        holds &= within(f"after {runs:,} runs, pruned", _ratio(fresh, aged), LIMIT)
     sys.exit(not holds)
 
 

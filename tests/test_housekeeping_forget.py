@@ -6,6 +6,8 @@ import pytest
 from pdpp_pipeline.blobs import BlobStore
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.housekeeping import forget as forgetting
+from pdpp_pipeline.housekeeping import holders as holding
+from pdpp_pipeline.housekeeping import rederiving
 from pdpp_pipeline.housekeeping.doctor import examine
 from pdpp_pipeline.housekeeping.inventory import files_under
 from pdpp_pipeline.locks import locked
@@ -99,11 +101,9 @@ def test_a_record_leaves_every_byte_and_never_comes_back(bench, source):
     assert_sound(source)
 
 
-@pytest.mark.parametrize("place", ["replace_lines", "enter", "vacuum_tables", "compact"])
+@pytest.mark.system
+@pytest.mark.parametrize("place", ["replace_lines", "enter", "vacuum_tables", "compact_ledger"])
 def test_a_crash_is_finished_by_running_it_again(bench, source, monkeypatch, place):
-    from pdpp_pipeline.housekeeping import holders as holding
-    from pdpp_pipeline.housekeeping import rederiving
-
     module = next(m for m in (holding, rebuilding, rederiving, forgetting) if hasattr(m, place))
     real = getattr(module, place)
 
@@ -121,7 +121,7 @@ def test_a_crash_is_finished_by_running_it_again(bench, source, monkeypatch, pla
     forget(bench.home, "c", "items", KEY)
     assert holders(bench.home, *TELLING) == []
     assert source.keys() == ["keep", "late"]
-    assert not source.failing().count("records_accounted")
+    assert "records_accounted" not in source.failing()
 
 
 def test_a_stream_goes_and_is_no_longer_asked_for(bench):

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -118,6 +119,7 @@ def test_the_login_limit_keeps_its_evidence(bench):
     assert pruned(bench, hours=25).runs_expired == 3
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("seed", range(2))
 def test_a_rebuild_after_pruning_a_random_history_gives_the_same(bench, seed):
     source, chance = bench.add(), random.Random(seed)
@@ -191,8 +193,6 @@ def test_leftovers_go_but_not_an_upload_in_progress(bench):
 
 
 def test_a_connection_that_is_running_is_left_alone(bench):
-    from concurrent.futures import ThreadPoolExecutor
-
     bench.add().send(record("a"))
     with locked(bench.home, "c"), ThreadPoolExecutor() as other:
         report = other.submit(prune, bench.home, Retention(bench.now, 0), wait=0).result()

@@ -1,4 +1,4 @@
-"""What the owner wants forgotten, and the texts by which a record is known outside its own lines."""
+"""What the owner wants forgotten, and the texts that give a record away elsewhere."""
 
 import json
 import re

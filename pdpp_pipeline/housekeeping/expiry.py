@@ -35,6 +35,7 @@ from pdpp_pipeline.settings.declared import signs_in_with_password
 from pdpp_pipeline.traces.store import Trace, sequence_of
 
 _LOGIN_WINDOW = timedelta(days=1)
+_RUN_COLUMNS = "COLUMNS('^_run_id$|^missed_by_run_id$')"
 
 
 class _Expiring(msgspec.Struct):
@@ -150,7 +151,7 @@ def _cited_by_tables(home: Home, name: str) -> set[str]:
     with closing(duck.connect()) as database:
         for folder in tables.all_folders():
             if paths := Table(tables.root / folder).paths:
-                query = f"SELECT DISTINCT COLUMNS('^_run_id$|^missed_by_run_id$') FROM {duck.parquet(paths)}"
+                query = f"SELECT DISTINCT {_RUN_COLUMNS} FROM {duck.parquet(paths)}"
                 cited |= {run for row in database.execute(query).fetchall() for run in row}
     return cited
 

@@ -12,6 +12,7 @@ from pdpp_pipeline.housekeeping.erasure import Erasure, Holding
 from pdpp_pipeline.housekeeping.expiry import finish_expiry
 from pdpp_pipeline.housekeeping.holders import Holder
 from pdpp_pipeline.housekeeping.inventory import (
+    compact_ledger,
     forget_marker,
     manifest_of,
     remove,
@@ -19,7 +20,7 @@ from pdpp_pipeline.housekeeping.inventory import (
 )
 from pdpp_pipeline.housekeeping.leftovers import leftovers_of
 from pdpp_pipeline.journal import Forgotten, key_digest
-from pdpp_pipeline.ledger.database import compact, open_ledger
+from pdpp_pipeline.ledger.database import open_ledger
 from pdpp_pipeline.ledger.gaps import all_gaps
 from pdpp_pipeline.ledger.runs import latest_runs
 from pdpp_pipeline.ledger.standing import standing_of
@@ -107,7 +108,7 @@ def erase(home: Home, erasure: Erasure, more: Sequence[Holder] = ()) -> list[Hol
                 stays.append(holding)
             else:
                 holding.erase()
-        compact(home)
+        compact_ledger(home)
         forget_marker(home, name).unlink()
     return stays
 

@@ -11,10 +11,17 @@ from pathlib import Path
 
 from pdpp_pipeline.blobs import BlobStore, is_kept_source
 from pdpp_pipeline.durable import write_file
+from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.housekeeping import kit_index
 from pdpp_pipeline.housekeeping.erasure import Erasure, Holding
-from pdpp_pipeline.housekeeping.inventory import files_under, manifest_of, megabytes, remove
+from pdpp_pipeline.housekeeping.inventory import (
+    files_under,
+    manifest_of,
+    megabytes,
+    remove,
+    wipe_free_pages,
+)
 from pdpp_pipeline.housekeeping.leftovers import leftovers_of
 from pdpp_pipeline.housekeeping.rederiving import rederive
 from pdpp_pipeline.housekeeping.scrubbing import Scrubber
@@ -48,6 +55,8 @@ def _settings(home: Home, erasure: Erasure) -> Iterator[Holding]:
 
     if secrets or store.file.exists():
         yield Holding("its stored secrets", delete_secrets)
+    if isinstance(settings, UsageError):
+        yield Holding("any secrets in the OS keyring: its entry, which names them, is broken")
     if settings is not None:
         yield Holding(f"its entry in {home.config}", delete_entry)
 
@@ -117,7 +126,7 @@ def _traces(home: Home, erasure: Erasure) -> Iterator[Holding]:
             replace_lines(trace, by_offset)
 
     if whole_files:
-        what = f"{counted(len(whole_files), 'file')} of stderr or recorded HTTP, from runs that held it"
+        what = f"{counted(len(whole_files), 'file')} of stderr or HTTP, from runs that held it"
         yield Holding(what, partial(remove, whole_files))
     if notes:
         yield Holding(
@@ -182,9 +191,9 @@ def _working_folder(home: Home, erasure: Erasure) -> Iterator[Holding]:
 
     def delete() -> None:
         kit_index.delete_copies(home, name, stream, keys)
-        kit_index.wipe_free_pages(home, name)
+        wipe_free_pages(kit_index.index_path(home, name))
 
-    if (folder / "index.sqlite").exists():
+    if kit_index.index_path(home, name).exists():
         copies = kit_index.count_copies(home, name, stream, keys)
         yield Holding(
             f"{counted(copies, 'row')} of the connector's index, and its free pages", delete

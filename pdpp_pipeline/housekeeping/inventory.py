@@ -1,15 +1,17 @@
 """What a home holds, whether or not pdpp.toml still names it."""
 
 import dataclasses
+import sqlite3
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.ledger import schema
-from pdpp_pipeline.ledger.database import open_ledger
+from pdpp_pipeline.ledger.database import compact, open_ledger
 from pdpp_pipeline.names import CONNECTION_NAME
 from pdpp_pipeline.protocol.manifest import Manifest, Stream
 from pdpp_pipeline.settings.connection import load_connections
@@ -67,3 +69,26 @@ def remove(paths: Iterable[Path]) -> int:
             size += path.lstat().st_size
             path.unlink()
     return size
+
+
+def compact_ledger(home: Home) -> None:
+    try:
+        compact(home)
+    except sa.exc.DBAPIError as error:
+        raise _not_compacted(home.ledger, error.orig) from None
+
+
+def wipe_free_pages(database: Path) -> None:
+    """Those of an SQLite file can hold deleted rows, and the earlier versions of others."""
+    try:
+        with closing(sqlite3.connect(database, timeout=120)) as db:
+            db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+    except sqlite3.DatabaseError as error:
+        raise _not_compacted(database, error) from None
+
+
+def _not_compacted(database: Path, cause: object) -> PdppError:
+    return PdppError(
+        f"{database} could not be compacted: {cause}. Make room if the disk is full, and run the"
+        " command again."
+    )

@@ -7,12 +7,17 @@ many records in one cell, and it would take their loss for a deletion at the sou
 import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.traces.redaction import minified
 
 _TABLES = ("kit_rows", "kit_copies")
+
+
+def index_path(home: Home, name: str) -> Path:
+    return home.work(name) / "index.sqlite"
 
 
 def count_copies(home: Home, name: str, stream: str, keys: Collection[str] | None) -> int:
@@ -32,15 +37,9 @@ def delete_copies(home: Home, name: str, stream: str, keys: Collection[str] | No
                 db.execute(f"DELETE {rows}", values)
 
 
-def wipe_free_pages(home: Home, name: str) -> None:
-    """They can hold a row's earlier versions."""
-    with _opened(home, name) as (db, _):
-        db.execute("VACUUM")
-
-
 @contextmanager
 def _opened(home: Home, name: str) -> Iterator[tuple[sqlite3.Connection, list[str]]]:
-    path = home.work(name) / "index.sqlite"
+    path = index_path(home, name)
     try:
         with closing(sqlite3.connect(path if path.is_file() else ":memory:")) as db:
             present = {table for (table,) in db.execute("SELECT name FROM sqlite_master")}

@@ -11,10 +11,14 @@ from pdpp_pipeline.errors import BusyError, PdppError, UsageError, explain
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.housekeeping.compaction import compact_tables, vacuum_tables
 from pdpp_pipeline.housekeeping.expiry import expire_runs
-from pdpp_pipeline.housekeeping.inventory import forget_marker, remove, stored_connections
+from pdpp_pipeline.housekeeping.inventory import (
+    compact_ledger,
+    forget_marker,
+    remove,
+    stored_connections,
+)
 from pdpp_pipeline.housekeeping.leftovers import leftovers_of, shared_leftovers
 from pdpp_pipeline.housekeeping.thinning import thin_traces
-from pdpp_pipeline.ledger.database import compact
 from pdpp_pipeline.locks import locked
 from pdpp_pipeline.runs.archiving import archive_runs
 from pdpp_pipeline.runs.recovery import recover
@@ -108,7 +112,7 @@ def prune(
     report.shared_leftovers = len(stale)
     report.bytes_freed = remove(stale) + sum(p.bytes_freed for p in report.connections)
     if any(pruned.runs_expired for pruned in report.connections):
-        compact(home)
+        compact_ledger(home)
     return report
 
 

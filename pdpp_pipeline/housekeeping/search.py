@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -53,7 +53,7 @@ class RecordMatcher:
     def __init__(self, manifest: Manifest, stream: str, key: str | None) -> None:
         self._stream, self._key = stream, key
         declared = manifest.streams.get(stream)
-        self._primary_key: Sequence[str] = declared.primary_key if declared else ()
+        self._primary_key = declared.primary_key if declared else ()
         self._sent_under = self._primary_key
         self._former_keys: set[str] = set()
         words = re.findall(r"[A-Za-z0-9_.-]+", re.sub(r"\\.", " ", key or ""))

@@ -69,4 +69,4 @@ def mark_archived(ledger: Ledger, sequence: int) -> None:
 def trace_sizes(ledger: Ledger) -> dict[int, int]:
     """By sequence."""
     rows = ledger.sql.execute(ledger.select(runs, "sequence", "trace_bytes"))
-    return {sequence: size for sequence, size in rows}
+    return {row.sequence: row.trace_bytes for row in rows}

@@ -17,9 +17,10 @@ def keys_claimed(message: Json, primary_key: Sequence[str]) -> set[str]:
     with suppress(UnusableKey):
         return {key_of(primary_key, sent, data, message.get("op") == "delete")}
     keys = set()
-    for claim in ((None, data), (sent, {})):
-        with suppress(UnusableKey):
-            keys.add(key_of(primary_key, *claim, deleted=True))
+    with suppress(UnusableKey):
+        keys.add(key_of(primary_key, None, data, deleted=False))
+    with suppress(UnusableKey):
+        keys.add(key_of(primary_key, sent, {}, deleted=True))  # Only a delete may lack its data.
     return keys
 
 
@@ -38,7 +39,7 @@ def forget_lines(trace: Trace, streams_by_offset: Mapping[int, str]) -> None:
 
 
 def replace_lines(trace: Trace, by_offset: Mapping[int, bytes]) -> None:
-    """In the .jsonl and the archive. A line too short for its replacement holds no value, and stays."""
+    """In the .jsonl and the archive. A line shorter than its marker holds no value, and stays."""
     if not by_offset:
         return
     draft = trace.beside("draft")
