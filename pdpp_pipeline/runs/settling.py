@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 import msgspec
 
@@ -25,6 +26,9 @@ from pdpp_pipeline.results import RunResult, notes_on
 from pdpp_pipeline.runs.intake import Intake, layouts_of, pour
 from pdpp_pipeline.runs.pending import run_marker
 from pdpp_pipeline.runs.sealing import seal_frozen_years
+from pdpp_pipeline.spans.log import SpanLog
+from pdpp_pipeline.spans.model import PUBLISH, STATE_SET
+from pdpp_pipeline.spans.outcome import note_cursors, note_landing, run_span
 from pdpp_pipeline.traces.store import RunNotes, Trace
 
 
@@ -48,16 +52,22 @@ def settle(trace: Trace, notes: RunNotes, judged: tuple[Judge, Intake] | None = 
     if judged is None:
         pour(trace.chunks(), judge, intake)
     run = JudgedRun(notes, trace.manifest, trace.start, judge.verdict(ending))
-    if plan is None:
-        assert intake is not None
-        plan = intake.plan(run)
-    notes.landed = counts_of(run, plan)
-    trace.save(notes)
+    log = SpanLog(trace, run.manifest.key)
     try:
-        with committing(home, name):
-            plan.apply(staging, Tables(home.lake / name))
-            with open_ledger(home, name, write=True) as ledger:
-                result = enter(ledger, trace, run, plan)
+        with run_span(log, run), ExitStack() as commit:
+            with log.step(PUBLISH, "publish") as span:
+                if plan is None:
+                    assert intake is not None
+                    plan = intake.plan(run)
+                notes.landed = counts_of(run, plan)
+                trace.save(notes)
+                commit.enter_context(committing(home, name))
+                plan.apply(staging, Tables(home.lake / name))
+                note_landing(log, span, run, plan)
+            with log.step(STATE_SET, "state") as span:
+                with open_ledger(home, name, write=True) as ledger:
+                    result = enter(ledger, trace, run, plan)
+                note_cursors(span, result)
     except LedgerError as error:
         staged = ", ".join(sorted(run.verdict.cursors)) or "none"
         raise LedgerError(

@@ -3,7 +3,9 @@
 import dataclasses
 import json
 import threading
-from contextlib import ExitStack
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 
 import msgspec
@@ -29,18 +31,32 @@ from pdpp_pipeline.runs.recovery import bring_up_to_date
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.settling import begin, settle
 from pdpp_pipeline.runtime import control
+from pdpp_pipeline.runtime.attach_policy import Policy, is_enabled
+from pdpp_pipeline.runtime.attach_routes import ROUTES_WHEN_OFF, AttachDesk
 from pdpp_pipeline.runtime.blob_endpoint import BlobEndpoint
 from pdpp_pipeline.runtime.browser import browser_bindings
 from pdpp_pipeline.runtime.dependencies import dependency_versions
 from pdpp_pipeline.runtime.dialogue import Dialogue, gap_page
 from pdpp_pipeline.runtime.interrupts import deferred_interrupts
+from pdpp_pipeline.runtime.live_events import LiveEvents
 from pdpp_pipeline.runtime.masking import Secrets
 from pdpp_pipeline.runtime.observer import Observer
 from pdpp_pipeline.runtime.preflight import Launch, prepare
 from pdpp_pipeline.runtime.process import Process
 from pdpp_pipeline.runtime.recorder import Recorder
+from pdpp_pipeline.runtime.tee import tee
 from pdpp_pipeline.settings.connection import Connection
 from pdpp_pipeline.settings.declared import properties, secret_names
+from pdpp_pipeline.settings.file import read_config
+from pdpp_pipeline.spans.collecting import (
+    BatchSpans,
+    adopt_connector_spans,
+    connector_variables,
+    note_cursors_read,
+)
+from pdpp_pipeline.spans.export import export_if_asked
+from pdpp_pipeline.spans.log import SpanLog
+from pdpp_pipeline.spans.outcome import harmless
 from pdpp_pipeline.traces.store import RunNotes, Trace, new_run_id
 
 
@@ -53,10 +69,10 @@ def sync(
     """A UsageError or a BusyError means that nothing was started."""
     home, name = connection.home, connection.name
     request, observer = request or RunRequest(), observer or Observer()
-    launch = prepare(connection)
-    with locked(home, name), ExitStack() as stack:
+    launch, home_settings = prepare(connection), read_config(home).settings
+    with ExitStack() as once_unlocked, locked(home, name), ExitStack() as stack:
         bring_up_to_date(connection, observer.warn)
-        now = clock()
+        now, began_ns = clock(), time.time_ns()
         with open_ledger(home, name) as ledger:
             sequence = last_sequence(ledger) + 1
             start = plan_start(connection, ledger, request, new_run_id(name, sequence, now), now)
@@ -68,13 +84,12 @@ def sync(
             signs_in = not (request.ignore_login_limit or request.cassette or request.deliveries)
             if signs_in and (refusal := login_refusal(connection, ledger, now)):
                 raise UsageError(refusal)
-            gaps = open_gaps(ledger)
+            gaps, planned_ns = open_gaps(ledger), time.time_ns()
         trace = Trace(home, start.run_id)
         launch = stack.enter_context(browser_bindings(connection, launch))
         launch = _with_http_tools(connection, launch, request, trace, stack)
         notes = _notes(connection, request, start, sequence, now, gaps)
         notes.dependencies = dependency_versions(connection, launch)
-        run = _LiveRun(connection, trace, notes, launch, observer)
         asked = {scope.name for scope in start.scope.streams}
         details = [
             stored
@@ -86,11 +101,14 @@ def sync(
         start.bindings, start.connector_options = launch.bindings, launch.options
         start.detail_gaps = gap_page(details, start.run_id)
         start.webhook_deliveries = list(request.deliveries) or msgspec.UNSET
+        run = _LiveRun(connection, trace, notes, launch, observer, start, details)
+        copy = stack.enter_context(tee(trace, observer))
         interrupted = stack.enter_context(deferred_interrupts())
-        judged = run.collect(start, details, interrupted)
-        notes.ended_at = clock()
-        trace.save(notes)
-        return settle(trace, notes, judged)
+        stack.enter_context(run.reachable(is_enabled(home_settings)))
+        run.begin()
+        once_unlocked.callback(export_if_asked, trace, home_settings, observer.warn)
+        note_cursors_read(run.spans, start, began_ns, planned_ns)
+        return run.settle(run.collect(interrupted, copy), clock())
 
 
 class _LiveRun:
@@ -101,57 +119,102 @@ class _LiveRun:
         notes: RunNotes,
         launch: Launch,
         observer: Observer,
+        start: Start,
+        details: list[StoredGap],
     ) -> None:
         self._connection, self._trace, self._notes = connection, trace, notes
-        self._launch, self._observer = launch, observer
+        self._launch, self._observer, self._start = launch, observer, start
         self._secrets = Secrets(launch.secrets)
-        self._intake: Intake | None = None
-
-    def collect(
-        self, start: Start, details: list[StoredGap], interrupted: threading.Event
-    ) -> tuple[Judge, Intake] | None:
-        """Fills in the notes. None means that the trace has to be read again."""
-        connection, notes, launch = self._connection, self._notes, self._launch
-        home, name = connection.home, connection.name
-        self._intake = begin(self._trace, notes, connection.manifest, self._stored(start))
-        home.work(name).mkdir(mode=0o700, parents=True, exist_ok=True)
-        dialogue = Dialogue(
-            connection, start.run_id, details, self._secrets, self._observer, self._tell
+        self._dialogue = Dialogue(
+            connection, start.run_id, details, self._secrets, observer, self._tell
         )
-        judge = Judge(connection.manifest, start, notes.limits, dialogue.answered_at)
-        self._observer.inform(f"Run {start.run_id} is recorded in {self._trace.path}.")
+        self._judge = Judge(connection.manifest, start, notes.limits, self._dialogue.answered_at)
+        self._intake: Intake | None = None
+        self._events: LiveEvents | None = None
+        self.spans = SpanLog(trace, connection.manifest.key)
+        self._batch_spans = BatchSpans(self.spans, start)
+
+    @contextmanager
+    def reachable(self, can_attach: bool) -> Iterator[None]:
+        """For `pdpp answer`, and for those who attach."""
+        connection, prompts = self._connection, self._dialogue.desk
+        if not can_attach:
+            with control.serving(
+                connection.home, connection.name, prompts.routes | ROUTES_WHEN_OFF
+            ):
+                yield
+            return
+        policy, report = Policy(self._secrets), self._judge.report
+        self._events = LiveEvents(connection, self._trace.run_id, policy, report, prompts)
+        desk = AttachDesk(self._events)
+        with control.serving(connection.home, connection.name, prompts.routes | desk.routes):
+            try:
+                yield
+            except Exception:
+                self._events.finish(None)
+                raise
+            finally:
+                desk.let_consumers_finish()
+
+    def begin(self) -> None:
+        connection = self._connection
+        self._intake = begin(self._trace, self._notes, connection.manifest, self._stored())
+        connection.home.work(connection.name).mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._observer.inform(f"Run {self._trace.run_id} is recorded in {self._trace.path}.")
+
+    def collect(self, interrupted: threading.Event, copy: Callable[[bytes], None]) -> Ending:
+        connection, launch = self._connection, self._launch
         with (
-            BlobEndpoint(BlobStore(home, name)) as blobs,
-            control.serving(home, name, dialogue.desk.routes),
+            BlobEndpoint(BlobStore(connection.home, connection.name)) as blobs,
             rare_garbage_collection(),
+            ExitStack() as cleanup,
         ):
             self._secrets.add(blobs.token)
+            env = launch.env | blobs.env | connector_variables(self.spans)
             try:
-                process = Process(launch.command, launch.cwd, launch.env | blobs.env)
+                process = Process(launch.command, launch.cwd, env)
             except (OSError, ValueError) as error:
                 cause = error.strerror if isinstance(error, OSError) else error
                 detail = f"{launch.command[0]} could not be started: {cause}. Correct the command."
-                notes.ending = Ending(stop="not_started", detail=detail)
-                return None
-            with ExitStack() as cleanup:
-                cleanup.callback(process.close)
-                notes.process = process.identity
-                self._trace.save(notes)
-                notes.ending = Recorder(
-                    process,
-                    self._trace,
-                    judge,
-                    dialogue,
-                    blobs,
-                    self._secrets,
-                    connection.settings,
-                    interrupted,
-                    lambda batch: self._take(batch, judge),
-                ).record(_line(start))
-        return (judge, self._intake) if self._intake else None
+                return Ending(stop="not_started", detail=detail)
+            cleanup.callback(self._close_spans)
+            cleanup.callback(process.close)
+            self._notes.process = process.identity
+            self._trace.save(self._notes)
+            recorder = Recorder(
+                process,
+                self._trace,
+                self._judge,
+                self._dialogue,
+                blobs,
+                self._secrets,
+                connection.settings,
+                interrupted,
+                self._take,
+                tee=copy,
+            )
+            if self._events:
+                self._events.connector_started()
+                recorder.on_reply = self._events.replied
+            return recorder.record(_line(self._start))
 
-    def _take(self, batch: Batch, judge: Judge) -> None:
-        self._observer.progress(batch, judge.report)
+    def settle(self, ending: Ending, now: datetime) -> RunResult:
+        self._notes.ending, self._notes.ended_at = ending, now
+        self._trace.save(self._notes)
+        if self._events:
+            self._events.connector_ended(ending)
+        judged = (self._judge, self._intake) if self._intake else None
+        result = settle(self._trace, self._notes, judged)
+        if self._events:
+            self._events.finish(result)
+        return result
+
+    def _take(self, batch: Batch) -> None:
+        self._observer.progress(batch, self._judge.report)
+        with harmless():
+            self._batch_spans.take(batch)
+            if self._events:
+                self._events.take(batch)
         try:
             if self._intake is not None:
                 self._intake.add(batch)
@@ -161,11 +224,17 @@ class _LiveRun:
             self._observer.warn(f"Landing is put off until the run ends ({type(error).__name__}).")
             self._intake = None
 
+    def _close_spans(self) -> None:
+        with harmless():
+            self._batch_spans.close()
+            adopt_connector_spans(self.spans, self._secrets.mask_text)
+
     def _tell(self, text: str) -> None:
         title = f"pdpp: {self._connection.name} needs you"
         send_notice_in_background(self._connection.home, title, text, self._observer.warn)
 
-    def _stored(self, start: Start) -> bytes:
+    def _stored(self) -> bytes:
+        start = self._start
         hidden = {*secret_names(self._connection.manifest), *self._connection.settings.secrets}
         options = {k: "***" if k in hidden else v for k, v in start.connector_options.items()}
         line = _line(msgspec.structs.replace(start, connector_options=options))

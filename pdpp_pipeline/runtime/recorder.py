@@ -13,6 +13,7 @@ from typing import BinaryIO
 from pdpp_pipeline.protocol.batch import Batch
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.report import Ending
+from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.runtime.blob_endpoint import BlobEndpoint
 from pdpp_pipeline.runtime.dialogue import Dialogue
 from pdpp_pipeline.runtime.masking import Masker, Secrets
@@ -68,6 +69,8 @@ class Recorder:
     settings: ConnectionSettings
     interrupted: threading.Event
     on_batch: Callable[[Batch], None]
+    on_reply: Callable[[Json], None] = lambda _: None
+    tee: Callable[[bytes], None] = lambda _: None
     _ending: Ending = field(default_factory=Ending)
     _heard_at: float = field(default_factory=time.monotonic)
     _deadline: float = 0.0
@@ -89,6 +92,7 @@ class Recorder:
                             stderr.write(chunk)
                     for reply in self.dialogue.replies(file.tell()):
                         self.process.send(json.dumps(reply, default=str).encode() + b"\n")
+                        self.on_reply(reply)
                     self._release_after_done(file, masker)
                     self._supervise()
                 self._take(file, masker.flush())
@@ -108,6 +112,7 @@ class Recorder:
         return ending
 
     def _take(self, file: BinaryIO, block: bytes) -> None:
+        self.tee(block)
         file.write(block)
         file.flush()
         batch = self.judge.feed(block)

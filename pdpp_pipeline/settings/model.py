@@ -104,3 +104,4 @@ class HomeSettings(_Strict, frozen=True):
     notify: list[str] = []
     keep_days: Annotated[float, Meta(ge=0)] = 7
     profile: Literal["production", "development"] = "production"
+    export_spans: list[Literal["otlp", "zipkin", "axiom"]] = []
