@@ -19,8 +19,8 @@ from pdpp_pipeline.traces.store import Trace, traces_of
 from tests.support import TEXT, delete, progress, record, skip, state, stream, wire
 from tests.test_housekeeping_prune import assert_sound, pruned
 
-KEY, FIRST, SECOND = "order-7731", "a café in Zürich", 'the "Quagga" clinic'
-TELLING = KEY, "rich", "Quagga"
+KEY, FIRST, SECOND = "order-7731", "a café on Zürichsee", 'the "Quagga" clinic'
+TELLING = KEY, "richsee", "Quagga"
 
 
 def holders(home, *texts):

@@ -63,7 +63,7 @@ def _traces(home: Home, name: str) -> Diagnosis:
     ]
     for run_id, run in runs.items():
         problems += _trace_problems(Trace(home, run_id), run, sizes[sequence_of(run_id)])
-    all_well = f"{counted(len(runs), 'trace')} and their archives hold what the ledger says."
+    all_well = f"{counted(len(runs), 'trace')}, each as the ledger and its archive say."
     return summed_up(name, "traces", problems, all_well)
 
 

@@ -136,7 +136,7 @@ def _traces(home: Home, erasure: Erasure) -> Iterator[Holding]:
     if kinds:
         parts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
         traces = counted(sum(map(bool, lines.values())), "trace")
-        what = f"{counted(kinds.total(), 'line')} of {traces} and their archives ({parts})"
+        what = f"{counted(kinds.total(), 'line')} of {traces}, archived or not ({parts})"
         if kinds["STATE"] and erasure.key is not None:
             what += "; if the current cursor is among them, the next sync starts from nothing"
         yield Holding(what, redact)
