@@ -68,6 +68,7 @@ def source(bench):
     )
     trace = Trace(bench.home, second.run_id)
     trace.stderr.write_text(f"reading {FIRST}\n")
+    trace.beside("spans.jsonl").write_text(json.dumps({"name": f"fetch {KEY}"}))
     trace.cassette.write_text('{"body_base64": "UXVhZ2dh"}\n')
     source.send(delete(KEY), record(KEY, text=FIRST), error={"message": f"choked on {KEY}"})
     source.plays(wire(record("late"), record(KEY, text=SECOND))[:-9], 1).sync()
@@ -155,6 +156,7 @@ def test_a_connection_goes_whole_and_its_neighbour_stays(bench, source):
     assert_sound(neighbour)
 
 
+@pytest.mark.system
 def test_frozen_years_and_source_totals_still_hold(bench):
     source = bench.add(stream(when="at"), freeze_years=True)
     rows = [record(key, at="2020-03-01T00:00:00Z", text="same") for key in (KEY, "keep")]
@@ -171,6 +173,7 @@ def test_frozen_years_and_source_totals_still_hold(bench):
     assert len(source.connection.settings.accept) == 1
 
 
+@pytest.mark.system
 def test_a_record_is_found_under_a_former_key(bench):
     fields = {"shop": TEXT, "text": TEXT}
     source = bench.add(stream(fields=fields))
@@ -202,3 +205,14 @@ def test_mistakes_remove_nothing(bench):
     with pytest.raises(PdppError, match="is gone"):
         forget(bench.home, "c", "items", "a")
     assert source.keys() == ["a"]
+
+
+def test_dropping_sources_spares_deliveries_that_wait(bench):
+    bench.add().send(record(KEY))
+    cache, waiting = (bench.home.work("c") / path for path in ("cache", ".webhooks/delivery"))
+    waiting.parent.mkdir()
+    for path in (cache, waiting):
+        path.write_text(KEY)
+    assert any("keeps for itself" in what for what in forget(bench.home, "c", "items", KEY))
+    (stays,) = forget(bench.home, "c", "items", KEY, drop_sources=True)
+    assert ("webhook" in stays, cache.exists(), waiting.exists()) == (True, False, True)

@@ -40,6 +40,7 @@ def assert_sound(source):
     assert [d for d in found if d.status != "ok"] == []
 
 
+@pytest.mark.system
 def test_a_repeated_large_cursor_does_not_fill_the_disk(bench):
     source, cursor = bench.add(), {"seen": random.Random(1).randbytes(10**6).hex()}
     source.send(record("a"), state(cursor))
@@ -72,6 +73,7 @@ def test_only_old_traces_that_did_not_fail_lose_their_jsonl(bench):
     assert_sound(source)
 
 
+@pytest.mark.system
 def test_runs_that_something_depends_on_stay(bench):
     source = bench.add()
     source.send(record("a"), record("b"), state(1))
@@ -96,6 +98,7 @@ def test_runs_that_something_depends_on_stay(bench):
     assert_sound(source)
 
 
+@pytest.mark.system
 def test_the_witnesses_of_a_year_that_froze_and_then_changed_stay(bench):
     source = bench.add(stream(when="at"), freeze_years=True)
     old = record("a", at="2020-03-01T00:00:00Z")
@@ -143,6 +146,7 @@ def test_a_rebuild_after_pruning_a_random_history_gives_the_same(bench, seed):
     assert (source.rows(), findings(source)) == (rows, before)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("rebuilt_between", [False, True])
 def test_an_interrupted_expiry_is_finished(bench, monkeypatch, rebuilt_between):
     source = bench.add()

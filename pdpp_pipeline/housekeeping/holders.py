@@ -142,6 +142,14 @@ def _traces(home: Home, erasure: Erasure) -> Iterator[Holding]:
         yield Holding(what, redact)
 
 
+def _spans(home: Home, erasure: Erasure) -> Iterator[Holding]:
+    """Ours hold counts, but a connector may add its own."""
+    files = home.traces.glob(f"{erasure.connection}-*spans.jsonl")
+    if quoting := list(filter(erasure.quotes.are_in_file, files)):
+        what = f"{counted(len(quoting), 'file')} of spans that quote it"
+        yield Holding(what, partial(remove, quoting))
+
+
 def _tables_and_ledger(home: Home, erasure: Erasure) -> Iterator[Holding]:
     rows = "its row"
     if erasure.key is None:
@@ -183,10 +191,14 @@ def _blobs(home: Home, erasure: Erasure) -> Iterator[Holding]:
 def _working_folder(home: Home, erasure: Erasure) -> Iterator[Holding]:
     name, stream = erasure.connection, erasure.stream or ""
     folder, keys = home.work(name), None if erasure.key is None else [erasure.key]
+    # Deliveries that wait have been acknowledged, so their sender will not repeat them.
+    inbox = folder / ".webhooks"
+    own = [path for path in folder.glob("*") if path != inbox]
+    if any(map(erasure.quotes.are_in_file, files_under([inbox]))):
+        yield Holding("webhook deliveries that quote it and have not landed: sync, then forget it")
     if erasure.drop_sources:
-        if files_under([folder]):
-            what = f"the connector's working folder ({_size([folder])})"
-            yield Holding(what, partial(remove, [folder]))
+        if own:
+            yield Holding(f"the connector's working folder ({_size(own)})", partial(remove, own))
         return
 
     def delete() -> None:
@@ -199,7 +211,7 @@ def _working_folder(home: Home, erasure: Erasure) -> Iterator[Holding]:
             f"{counted(copies, 'row')} of the connector's index, and its free pages", delete
         )
     # Where there is no text to look for, any file may hold it.
-    files = [f for f in files_under([folder]) if not erasure.texts or erasure.quotes.are_in_file(f)]
+    files = [f for f in files_under(own) if not erasure.texts or erasure.quotes.are_in_file(f)]
     if files:
         what = f"what the connector keeps for itself in {folder}, which may hold it too"
         yield Holding(what, goes_with_sources=True)
@@ -210,7 +222,7 @@ def _size(paths: list[Path]) -> str:
     return f"{counted(len(files), 'file')}, {megabytes(sum(f.stat().st_size for f in files))}"
 
 
-# Add each new store of the owner's data to these two lists: a search index, webhook deliveries,
-# spans. They are erased in this order. One that needs Dagster is passed in by the command.
+# Add each new store of the owner's data to these two lists: a search index, for one.
+# They are erased in this order. One that needs Dagster is passed in by the command.
 OF_A_CONNECTION: list[Holder] = [_settings, _files_of_connection, _blobs, _ledger_of_connection]
-OF_A_STREAM_OR_RECORD: list[Holder] = [_traces, _tables_and_ledger, _blobs, _working_folder]
+OF_A_STREAM_OR_RECORD: list[Holder] = [_traces, _spans, _tables_and_ledger, _blobs, _working_folder]

@@ -29,7 +29,7 @@ def leftovers_of(home: Home, name: str) -> list[Path]:
 def shared_leftovers(home: Home, before: datetime) -> list[Path]:
     """No lock covers these, so only those that nobody has written to since `before`."""
     stale = []
-    for pattern in (".*.draft", "blobs/*.draft", "live/.*.draft", "staging/sql/*"):
+    for pattern in (".*.draft", "blobs/*.draft", "live/.*.draft", "staging/sql*/*"):
         for path in home.root.glob(pattern):
             with suppress(FileNotFoundError):
                 stale += [path] if path.stat().st_mtime <= before.timestamp() else []
