@@ -102,8 +102,10 @@ def adopt_connector_spans(log: SpanLog, mask: Callable[[str], str] = str) -> Non
             span = decode(line)
             if span.version == model.SPANS_VERSION and span.name != model.RUN:
                 spans.append(span)
+    ended = {span.span_id for span in spans}  # A connector that is killed leaves some open.
     for span in spans:
-        span.trace_id, span.parent_id = log.trace_id, span.parent_id or log.process_id
+        span.trace_id = log.trace_id
+        span.parent_id = span.parent_id if span.parent_id in ended else log.process_id
         span.name, span.message = clean(span.name), clean(span.message)
         span.attributes = {model.CONNECTOR: log.connector} | cleaned(span.attributes)
         for event in span.events:

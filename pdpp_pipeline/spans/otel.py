@@ -1,6 +1,5 @@
 """Stored spans through OpenTelemetry's own exporters. Only `export` imports this."""
 
-
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.exporter.zipkin.json import ZipkinExporter
