@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,12 +39,7 @@ class Launch:
 
 def prepare(connection: Connection) -> Launch:
     name, settings, manifest = connection.name, connection.settings, connection.manifest
-    variables = declared.variable_names(manifest)
-    env = {
-        key: value
-        for key, value in os.environ.items()
-        if key in _ALLOWED_VARIABLES or key in variables or key.startswith("LC_")
-    }
+    env = allowed_environment(declared.variable_names(manifest))
     env |= {"TZ": settings.timezone, "PDPP_WORK_DIR": str(connection.home.work(name))}
     env |= {key: str(value) for key, value in settings.env.items()}
     options = with_absolute_paths(manifest, settings.options, connection.home.root)
@@ -59,6 +55,29 @@ def prepare(connection: Connection) -> Launch:
         if tool.only_with_option is None or options.get(tool.only_with_option):
             _require_tool(name, tool, env)
     return Launch(_command(connection, env), connection.cwd, env, options, bindings, secrets)
+
+
+def allowed_environment(also: Collection[str] = ()) -> dict[str, str]:
+    return {
+        key: value
+        for key, value in os.environ.items()
+        if key in _ALLOWED_VARIABLES or key in also or key.startswith("LC_")
+    }
+
+
+def values_from_environment(name: str, from_env: Mapping[str, str]) -> dict[str, str]:
+    for key, variable in from_env.items():
+        if variable not in os.environ:
+            raise UsageError(f"{name} takes {key} from ${variable}, which is not set. Set it.")
+    return {key: os.environ[variable] for key, variable in from_env.items()}
+
+
+def browser_profile(connection: Connection) -> Path:
+    return connection.home.work(connection.name) / "browser"
+
+
+def is_required(binding: Binding | bool) -> bool:
+    return binding.required if isinstance(binding, Binding) else binding
 
 
 def known_secrets(connection: Connection) -> list[str]:
@@ -81,11 +100,7 @@ def _indirect_values(connection: Connection) -> dict[str, str]:
                 f" Unlock it, or run `pdpp secret set {name} {key}`."
             )
         values[key] = value
-    for key, variable in connection.settings.from_env.items():
-        if variable not in os.environ:
-            raise UsageError(f"{name} takes {key} from ${variable}, which is not set. Set it.")
-        values[key] = os.environ[variable]
-    return values
+    return values | values_from_environment(name, connection.settings.from_env)
 
 
 def _bindings(connection: Connection) -> Json:
@@ -94,9 +109,11 @@ def _bindings(connection: Connection) -> Json:
         if name in _PLAIN_BINDINGS:
             given[name] = {}
         elif name == "browser_profile":
-            given[name] = {"profile_path": str(connection.home.work(connection.name) / "browser")}
-        elif binding.required if isinstance(binding, Binding) else binding:
-            offered = ", ".join(sorted({*_PLAIN_BINDINGS, "browser_profile"}))
+            given[name] = {"profile_path": str(browser_profile(connection))}
+        elif name == "browser_automation":
+            continue  # It has an address only once its browser runs: see browser.py.
+        elif is_required(binding):
+            offered = ", ".join(sorted({*_PLAIN_BINDINGS, "browser_automation", "browser_profile"}))
             raise UsageError(
                 f"{connection.name} requires the binding {name!r}, which this runtime cannot give."
                 f" It offers {offered}. Use a connector that needs only those."

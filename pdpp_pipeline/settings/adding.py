@@ -26,10 +26,7 @@ def add_connection(
     env: Mapping[str, str],
 ) -> tuple[Connection, dict[str, str]]:
     """`table` has keys of pdpp.toml, and `values` what --set gave. Also says where secrets went."""
-    check_name(name)
-    taken = UsageError(f"{name} already exists. Edit it in {home.config}, or choose another name.")
-    if name in read_config(home).connections:
-        raise taken
+    check_name_is_free(home, name)
     table = {**table, "timezone": table.get("timezone") or env.get("TZ") or local_timezone()}
     manifest = resolve(home, name, _settings(table)).manifest
 
@@ -39,7 +36,8 @@ def add_connection(
     )
     by_upper_case = {variable.upper(): variable for variable in variables}
     import_folder = declared.import_folder_variable(manifest)
-    options, env = {}, {key: value for key, value in env.items() if key != "TZ"}
+    options = dict(table.get("options", {}))
+    env = {key: value for key, value in env.items() if key != "TZ"}
     for key, text in values.items():
         if key not in schemas and key.upper() in by_upper_case:
             env[by_upper_case[key.upper()]] = text
@@ -63,12 +61,18 @@ def add_connection(
     connection = resolve(home, name, settings)
     with editing(home) as connections:
         if name in connections:
-            raise taken
+            raise _taken(home, name)
         store = SecretStore(home, name)
         places = {key: store.set(key, value) for key, value in secrets.items()}
         written = msgspec.to_builtins(settings) | {"timezone": settings.timezone}
         connections[name] = _without_nulls(written)
     return connection, places
+
+
+def check_name_is_free(home: Home, name: str) -> None:
+    check_name(name)
+    if name in read_config(home).connections:
+        raise _taken(home, name)
 
 
 def local_timezone() -> str:
@@ -79,6 +83,10 @@ def local_timezone() -> str:
         return ZoneInfo(os.environ.get("TZ", "").lstrip(":") or tzlocal.get_localzone_name()).key
     except Exception:  # A machine with no zone, or one that has no name.
         return "UTC"
+
+
+def _taken(home: Home, name: str) -> UsageError:
+    return UsageError(f"{name} already exists. Edit it in {home.config}, or choose another name.")
 
 
 def _settings(table: Mapping[str, Any]) -> ConnectionSettings:

@@ -1,0 +1,1 @@
+"""Singer taps as connectors. docs/singer.md is the guide."""

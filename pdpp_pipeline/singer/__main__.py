@@ -1,0 +1,3 @@
+from pdpp_pipeline.singer.adapter import main
+
+main()
