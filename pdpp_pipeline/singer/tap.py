@@ -24,7 +24,7 @@ class Tap(msgspec.Struct, frozen=True):
     version: Literal[1]
     command: list[str]
     cwd: str
-    catalog_flags: list[str] = ["--catalog"]
+    catalog_flags: tuple[str, ...] = ("--catalog",)
 
 
 class TapError(UsageError):
@@ -46,11 +46,11 @@ class TapRunner:
             return {}
         return about if isinstance(about, dict) else {}
 
-    def catalog_flags(self) -> list[str]:
+    def catalog_flags(self) -> tuple[str, ...]:
         """An older tap may accept both and read only --properties."""
         usage = self._say("--help")
         flags = [flag for flag in ("--catalog", "--properties") if flag.encode() in usage]
-        return flags or ["--catalog"]
+        return tuple(flags) or self.tap.catalog_flags
 
     def discover(self, config: Path, stderr: int | None = subprocess.PIPE) -> bytes:
         with self.start(["--config", str(config), "--discover"], stderr) as process:
