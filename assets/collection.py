@@ -12,6 +12,8 @@ from pdpp_pipeline.assets.instance import CONNECTION_TAG, LOCK_HELD_TAG, fail_ab
 from pdpp_pipeline.assets.specs import TRACE_CHECKS, Blueprint
 from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.checks.findings import Finding, Outcome, to_finding
+from pdpp_pipeline.diagnosis.diagnosing import diagnose
+from pdpp_pipeline.diagnosis.model import Diagnosis
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.ledger.database import open_ledger
 from pdpp_pipeline.ledger.runs import run_at
@@ -28,7 +30,7 @@ from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
 from pdpp_pipeline.runs.unattended import problems_to_report
 from pdpp_pipeline.runtime.observer import Observer
-from pdpp_pipeline.traces.store import sequence_of
+from pdpp_pipeline.traces.store import Trace, sequence_of
 
 _SECONDS_TO_WAIT_FOR_ANOTHER_RUN = 600
 
@@ -92,7 +94,7 @@ class Collection:
             problems = problems_to_report(result, self.caller.findings)
             report_problems(home, name, problems, self._log.warn)
         if result.failed:
-            raise dg.Failure(result.cause, events.failure_metadata(result), allow_retries=False)
+            raise events.failure(result, self._diagnosis(result))
 
     def check(self) -> Iterator[dg.AssetCheckEvaluation]:
         """Starts no connector."""
@@ -109,7 +111,7 @@ class Collection:
             is_stream = finding.stream in blueprint.streams
             key = blueprint.key(finding.stream) if is_stream else blueprint.trace_key
             if dg.AssetCheckKey(key, finding.check) in self.checks:
-                yield events.check_evaluation(key, finding)
+                yield events.check_evaluation(connection.home, key, finding)
 
     def _sync(self, request: RunRequest) -> RunResult:
         try:
@@ -122,6 +124,15 @@ class Collection:
         for note in result.notes:
             self._log.inform(note)
         return result
+
+    def _diagnosis(self, result: RunResult) -> Diagnosis | None:
+        if result.run_id is None:
+            return None
+        try:
+            return diagnose(Trace(self._connection.home, result.run_id), audit)
+        except Exception as error:  # It must never take the place of the run's own failure.
+            self._log.warn(f"The run could not be diagnosed ({type(error).__name__}).")
+            return None
 
     def _materializations(self, request: RunRequest, result: RunResult) -> Iterator[Any]:
         blueprint, home, name = self.blueprint, self._connection.home, self._connection.name

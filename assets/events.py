@@ -8,9 +8,12 @@ import dagster as dg
 from pdpp_pipeline.account import Account
 from pdpp_pipeline.assets.specs import Blueprint, column_schema
 from pdpp_pipeline.checks.findings import Finding, Problem
+from pdpp_pipeline.diagnosis.model import Diagnosis
+from pdpp_pipeline.home import Home
 from pdpp_pipeline.lake.tables import Tables
 from pdpp_pipeline.ledger.years import Year
 from pdpp_pipeline.results import RunResult
+from pdpp_pipeline.sandbox.address import page_url, run_url
 
 Metadata = dict[str, Any]
 _MOST_ROWS = 50
@@ -25,7 +28,34 @@ def run_metadata(result: RunResult) -> Metadata:
     return metadata
 
 
-def failure_metadata(result: RunResult) -> Metadata:
+def failure(result: RunResult, diagnosis: Diagnosis | None) -> dg.Failure:
+    description, metadata = result.cause, _failure_metadata(result)
+    if diagnosis is not None:
+        description += f"\n\nDiagnosis: {diagnosis.category} ({diagnosis.blame})."
+        description += f" {diagnosis.summary}\nNext step: {diagnosis.next_step}"
+        metadata = _diagnosis_metadata(diagnosis) | metadata
+    return dg.Failure(description, metadata, allow_retries=False)
+
+
+def _diagnosis_metadata(diagnosis: Diagnosis) -> Metadata:
+    evidence = [{"kind": item.kind, "evidence": item.sentence} for item in diagnosis.evidence]
+    metadata: Metadata = {
+        "category": diagnosis.category,
+        "owner": diagnosis.owner,
+        "evidence": _table(evidence),
+        "next_step": diagnosis.next_step,
+        "reproduce": diagnosis.reproduce,
+    }
+    if diagnosis.agents_md:
+        metadata["read_first"] = dg.MetadataValue.path(diagnosis.agents_md)
+    return metadata
+
+
+def _sandbox_link(url: str | None) -> Metadata:
+    return {"sandbox": dg.MetadataValue.url(url)} if url else {}
+
+
+def _failure_metadata(result: RunResult) -> Metadata:
     metadata = run_metadata(result)
     if error := result.error:
         place = {"line": error.line, "byte_offset": error.byte_offset, "code": error.code}
@@ -33,6 +63,7 @@ def failure_metadata(result: RunResult) -> Metadata:
         metadata["recovery_hint"] = error.recovery_hint
     if result.run_id:
         metadata["see_the_bytes"] = f"pdpp replay {result.run_id}"
+        metadata |= _sandbox_link(run_url(result.run_id))
     return metadata
 
 
@@ -95,12 +126,14 @@ class StreamEvents:
             yield dg.AssetMaterialization(key, partition=str(year), metadata=metadata)
 
 
-def check_evaluation(key: dg.AssetKey, finding: Finding) -> dg.AssetCheckEvaluation:
+def check_evaluation(home: Home, key: dg.AssetKey, finding: Finding) -> dg.AssetCheckEvaluation:
     metadata: Metadata = {}
     if finding.problems:
         metadata["fields"] = ", ".join(finding.fields) or "none"
         metadata["problems"] = _table([_problem_row(problem) for problem in finding.problems])
         metadata["next_step"] = finding.next_step
+        metadata["diagnose"] = f"pdpp diagnose {finding.connection}"
+        metadata |= _sandbox_link(page_url(home, finding.connection, finding.stream))
     years = sorted({year for problem in finding.problems for year in problem.by_year})
     if years:
         rows = [

@@ -1,5 +1,7 @@
 """The hunt of docs/debugging.md: a chat source starts to send a kind of message that is lost."""
 
+from contextlib import contextmanager
+
 from tests.support import TEXT, record, state, stream
 
 MESSAGES = stream(
@@ -9,6 +11,25 @@ MESSAGES = stream(
     fields={"role": TEXT, "content_type": TEXT, "content": TEXT},
 )
 _LINES = ["Plan a week in Lisbon.", "Start in Alfama.", "And if it rains?", "Try the tile museum."]
+ASKS_FOR_A_CODE = """
+    start()
+    send(record("a", text="before"), state(1))
+    send({"type": "INTERACTION", "request_id": "q", "kind": "otp", "timeout_seconds": 300,
+          "message": "Enter the code that the bank has sent you."})
+    send(record("b", text=f"{len(hear()['data']['code'])} digits"), done(2))
+"""
+
+
+@contextmanager
+def serving(bench, **options):
+    """The address that `pdpp sandbox` prints. It must stop cleanly on SIGTERM."""
+    server = bench.start("sandbox", "--port", 0, **options)
+    try:
+        yield server.stdout.readline().split()[-1]
+    finally:
+        server.terminate()
+        _, errors = server.communicate(timeout=120)
+    assert (server.returncode, errors) == (0, "")
 
 
 def message(number, content_type="text", **changes):

@@ -11,7 +11,7 @@ from pdpp_pipeline.lake.layout import Column, Layout
 from pdpp_pipeline.names import quoted
 
 _LONGEST_VALUE, _MOST_VALUES, _FEWEST_ROWS = 80, 4, 2
-_WEAKEST, _LEAST_CHI_SQUARED = 0.3, 15  # Well above chance, since many conditions are tried.
+_WEAKEST, _LEAST_CHI_SQUARED = 0.3, 15  # For each value: many conditions are tried.
 # A field that is null in the same rows is more often a fellow symptom than the cause.
 _SYMPTOM_WEIGHT = 0.7
 _YEAR_WEIGHT = _NEGATION_WEIGHT = 0.99
@@ -75,7 +75,8 @@ class _Search:
         if candidate.rows == candidate.nulls == self._nulls < self._rows:
             return candidate.rows >= _FEWEST_ROWS
         strength = self.strength(candidate)
-        return strength >= _WEAKEST and self._rows * strength**2 >= _LEAST_CHI_SQUARED
+        needed = _LEAST_CHI_SQUARED * max(len(candidate.values), 1)
+        return strength >= _WEAKEST and self._rows * strength**2 >= needed
 
     def by_value(self, column: Column) -> Iterator[_Candidate]:
         if column.is_list or column.kind == "json":

@@ -7,13 +7,17 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from pdpp_pipeline.debugging import attach
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.ledger.database import open_ledger
+from pdpp_pipeline.ledger.runs import latest_runs
 from pdpp_pipeline.runtime.control import call, waiting_prompt
 from pdpp_pipeline.sandbox.rendering import live_path, render
 from pdpp_pipeline.settings.connection import load_connection
 
 _FIELD = "field:"
+_EVENTS = 50
 
 
 @dataclass
@@ -22,7 +26,25 @@ class LivePages:
 
     def page(self, request: Request) -> Response:
         name = load_connection(self.home, request.path_params["name"]).name
-        return render("live", name=name, prompt=waiting_prompt(self.home, name))
+        snapshot, events, refusal, latest = None, [], None, None
+        try:
+            with attach.open_session(self.home, name) as session:
+                snapshot = session.snapshot()
+                events = session.poll(max(snapshot.latest_seq - _EVENTS, 0), _EVENTS).events
+        except attach.AttachOff as error:
+            refusal = str(error)
+        except attach.NotRunning:
+            with open_ledger(self.home, name) as ledger:
+                latest = next((run.result for run in latest_runs(ledger, 1)), None)
+        return render(
+            "live",
+            name=name,
+            prompt=waiting_prompt(self.home, name),
+            snapshot=snapshot,
+            events=events,
+            refusal=refusal,
+            latest=latest,
+        )
 
     async def answer(self, request: Request) -> Response:
         form = dict(parse_qsl((await request.body()).decode(errors="replace")))

@@ -10,6 +10,8 @@ from starlette.responses import Response
 from pdpp_pipeline.debugging import nulls
 from pdpp_pipeline.debugging.excerpt import excerpt
 from pdpp_pipeline.debugging.findings import Finding
+from pdpp_pipeline.diagnosis.crash import end_of_stderr
+from pdpp_pipeline.diagnosis.diagnosing import diagnose
 from pdpp_pipeline.errors import PdppError, UsageError, explain
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.ledger.database import open_ledger
@@ -21,7 +23,7 @@ from pdpp_pipeline.runs.recovery import ready_for_audit
 from pdpp_pipeline.runtime.control import waiting_prompt
 from pdpp_pipeline.sandbox.rendering import render
 from pdpp_pipeline.settings.connection import Connection, load_connection, load_connections
-from pdpp_pipeline.traces.store import Trace, file_chunks, find_trace, sequence_of
+from pdpp_pipeline.traces.store import Trace, find_trace, sequence_of
 
 _RUNS_LISTED = 25
 _STDERR_BYTES = 4000
@@ -98,15 +100,15 @@ class Pages:
     def run(self, request: Request) -> Response:
         finish_interrupted_work(self.home)
         trace = find_trace(self.home, request.path_params["run_id"])
-        result, diagnosis = _result_of(trace), None
+        result = _result_of(trace)
         offset = result.error.byte_offset if result and result.error else None
         return render(
             "run",
             trace=trace,
             result=result,
-            diagnosis=diagnosis,
+            diagnosis=diagnose(trace, self._findings) if result else None,
             excerpt=excerpt(trace, offset) if offset is not None and trace.exists else None,
-            stderr=_end_of_stderr(trace),
+            stderr=end_of_stderr(trace, _STDERR_BYTES),
         )
 
     def trace(self, request: Request) -> Response:
@@ -123,6 +125,9 @@ class Pages:
             field=query.get("field"),
             fault=fault if fault and fault.byte_offset == int(at) else None,
         )
+
+    def _findings(self, connection: Connection) -> list[Finding]:
+        return [f for stream in self.health(connection) for f in stream.findings.values()]
 
     def _connection(self, request: Request) -> Connection:
         finish_interrupted_work(self.home)
@@ -149,10 +154,3 @@ def _result_of(trace: Trace) -> RunResult | None:
     with open_ledger(trace.home, trace.connection) as ledger:
         stored = run_at(ledger, sequence_of(trace.run_id))
     return stored.result if stored else None
-
-
-def _end_of_stderr(trace: Trace) -> str:
-    if not trace.stderr.exists():
-        return ""
-    start = max(trace.stderr.stat().st_size - _STDERR_BYTES, 0)
-    return "…" * (start > 0) + b"".join(file_chunks(trace.stderr, start)).decode(errors="replace")

@@ -1,5 +1,7 @@
 """Templates, and the links between pages. Everything that a template prints is escaped."""
 
+import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -56,6 +58,7 @@ _templates.globals |= {
 }
 _templates.globals["root"] = ROOT
 _templates.filters |= {
+    "json": partial(json.dumps, ensure_ascii=False),
     "number": "{:,}".format,
     "percent": _percent,
     "prose": _prose,

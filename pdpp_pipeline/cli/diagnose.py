@@ -1,0 +1,43 @@
+"""`pdpp diagnose`."""
+
+import click
+
+from pdpp_pipeline.cli import common
+from pdpp_pipeline.cli.common import home_option, json_option, say
+from pdpp_pipeline.traces.store import find_trace, traces_of
+
+
+@click.command()
+@click.argument("run_id")
+@json_option
+@home_option
+def diagnose(run_id: str, as_json: bool) -> None:
+    """Name the cause of a failed run or of its failing checks.
+
+    It works from what is stored, by rules, and says whose fault it is. A connection's name stands
+    for its latest run.
+    """
+    from pdpp_pipeline.cli.audit import audited
+    from pdpp_pipeline.diagnosis import diagnosing
+    from pdpp_pipeline.names import CONNECTION_NAME
+
+    home = common.current_home()
+    runs = traces_of(home, run_id) if CONNECTION_NAME.fullmatch(run_id) else []
+    diagnosis = diagnosing.diagnose(runs[-1] if runs else find_trace(home, run_id), audited)
+    if as_json:
+        common.print_json(diagnosis)
+        return
+    verdict = f"{diagnosis.category} ({diagnosis.blame})" if diagnosis.category else "no fault"
+    say(f"{diagnosis.run_id}: {verdict}\n{diagnosis.summary}")
+    if diagnosis.evidence:
+        say("\nEvidence:")
+    for item in diagnosis.evidence:
+        say("  - " + item.sentence.replace("\n", "\n    "))
+    say()
+    for label, text in (
+        ("Reproduce:", diagnosis.reproduce),
+        ("Read first:", diagnosis.agents_md),
+        ("Next step:", diagnosis.next_step),
+    ):
+        if text:
+            say(f"{label:12}{text}")
