@@ -5,6 +5,7 @@ import warnings
 import dagster as dg
 
 from pdpp_pipeline.assets.automation import connection_schedule, connection_sensor
+from pdpp_pipeline.assets.housekeeping import housekeeping_definitions
 from pdpp_pipeline.assets.jobs import connection_assets, sync_job, sync_now_job
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import PdppError, UsageError
@@ -31,7 +32,9 @@ def build_definitions(home: Home) -> dg.Definitions:
                 parts.append(_definitions(connection))
             except (PdppError, dg.DagsterInvalidDefinitionError) as error:
                 parts.append(_broken(name, error))
-        return dg.Definitions.merge(dg.Definitions(executor=dg.in_process_executor), *parts)
+        return dg.Definitions.merge(
+            dg.Definitions(executor=dg.in_process_executor), housekeeping_definitions(home), *parts
+        )
 
 
 def _definitions(connection: Connection) -> dg.Definitions:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import dagster as dg
@@ -12,7 +12,9 @@ from pdpp_pipeline.assets.instance import CONNECTION_TAG
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.runs.request import RunRequest
+from pdpp_pipeline.runs.unattended import WEBHOOK
 from pdpp_pipeline.settings.connection import load_connection
+from pdpp_pipeline.webhooks.inbox import Inbox
 
 TRIGGER_TAG = "pdpp/trigger"
 DELAY_TAG = "pdpp/delay_seconds"
@@ -39,6 +41,7 @@ def connection_assets(blueprint: Blueprint, caller: Caller | None = None) -> dg.
         selected, step = set(context.selected_asset_keys), context.op_execution_context
         checks = set(context.selected_asset_check_keys)
         current = blueprint if caller else _reloaded(blueprint)
+        checks |= _totals_checks(selected)
         collection = Collection(current, step, caller or Caller(), selected, checks)
         if not selected:  # "Execute checks".
             yield from collection.check()
@@ -49,9 +52,11 @@ def connection_assets(blueprint: Blueprint, caller: Caller | None = None) -> dg.
             span = context.partition_key_range
             years = int(span.start), int(span.end)
         request = caller.request if caller else _request(step, config)
-        yield from collection.run(
-            dataclasses.replace(request, streams=streams or None, years=years)
-        )
+        request = dataclasses.replace(request, streams=streams or None, years=years)
+        if request.trigger == WEBHOOK:
+            yield from _pass_on_deliveries(collection, request)
+        else:
+            yield from collection.run(request)
 
     return collect
 
@@ -74,6 +79,7 @@ def sync_now_job(blueprint: Blueprint) -> dg.JobDefinition:
     def collect_now(context: dg.OpExecutionContext, config: SyncConfig) -> Iterator[Any]:
         current = _reloaded(blueprint)
         checks = {spec.key for spec in current.check_specs()}
+        checks |= _totals_checks(map(current.key, current.streams))
         yield from Collection(current, context, Caller(), set(), checks).run(
             _request(context, config)
         )
@@ -88,6 +94,20 @@ def sync_now_job(blueprint: Blueprint) -> dg.JobDefinition:
         collect_now()
 
     return sync_now
+
+
+def _totals_checks(keys: Iterable[dg.AssetKey]) -> set[dg.AssetCheckKey]:
+    """A stream's first figure may come in this very run, before its check is declared."""
+    return {dg.AssetCheckKey(key, "source_totals") for key in keys}
+
+
+def _pass_on_deliveries(collection: Collection, request: RunRequest) -> Iterator[Any]:
+    """A failed run raises, so its deliveries stay for the next."""
+    connection = collection.blueprint.connection
+    inbox = Inbox(connection.home, connection.name)
+    if deliveries := tuple(inbox.take()):
+        yield from collection.run(dataclasses.replace(request, deliveries=deliveries))
+        inbox.remove(deliveries)
 
 
 def _reloaded(blueprint: Blueprint) -> Blueprint:

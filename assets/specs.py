@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
+from typing import Any
 
 import dagster as dg
 
@@ -10,14 +12,18 @@ from pdpp_pipeline.checks.completeness import coverage_text, has_frozen_years
 from pdpp_pipeline.checks.findings import CHECKS
 from pdpp_pipeline.checks.references import links_of
 from pdpp_pipeline.clock import system_clock
+from pdpp_pipeline.conformance.trust import trust_of
 from pdpp_pipeline.lake.layout import Column, layout_of
 from pdpp_pipeline.ledger.database import open_ledger
 from pdpp_pipeline.ledger.streams import stream_facts
+from pdpp_pipeline.ledger.totals import totals_revisions
 from pdpp_pipeline.names import TRACE, table_name
 from pdpp_pipeline.protocol.manifest import Stream
+from pdpp_pipeline.runs.inputs import reads_files
 from pdpp_pipeline.runs.planning import wanted_streams
 from pdpp_pipeline.runs.policy import policy_seconds
 from pdpp_pipeline.runs.timetable import longest_interval
+from pdpp_pipeline.sandbox.address import page_url
 from pdpp_pipeline.settings.connection import Connection
 from pdpp_pipeline.text import markdown_text
 
@@ -47,16 +53,24 @@ class Blueprint:
     connection: Connection
     streams: dict[str, Stream]
     years: range  # Those that have a partition.
+    with_totals: frozenset[str]
 
     @classmethod
     def of(cls, connection: Connection, from_year: int | None = None) -> "Blueprint":
         with open_ledger(connection.home, connection.name) as ledger:
-            held = [year for facts in stream_facts(ledger).values() for year in facts.by_year]
-        first = min([_USUAL_FIRST_YEAR, *(year for year in held if year >= _EARLIEST_YEAR)])
+            facts, stated = stream_facts(ledger), totals_revisions(ledger)
+        held = [year for f in facts.values() for year in f.by_year if year >= _EARLIEST_YEAR]
+        # A live source may have years that no run has asked for yet. Files have what they have.
+        usual = [] if held and reads_files(connection) else [_USUAL_FIRST_YEAR]
+        this_year = system_clock().year
+        first = min([*usual, *held, from_year or this_year, this_year])
         streams = {name: connection.manifest.streams[name] for name in wanted_streams(connection)}
-        return cls(
-            connection, streams, range(min(first, from_year or first), system_clock().year + 1)
-        )
+        # Only a run shows whether its connector states totals.
+        with_totals = {
+            *(stated if facts else streams),
+            *(t.stream for t in connection.settings.totals),
+        }
+        return cls(connection, streams, range(first, this_year + 1), frozenset(with_totals))
 
     def key(self, stream: str) -> dg.AssetKey:
         return dg.AssetKey([self.connection.name, table_name(stream)])
@@ -80,7 +94,7 @@ class Blueprint:
             self.source_key,
             description="\n\n".join([markdown_text(manifest.display_name), *absent]),
             group_name=self.connection.name,
-            metadata={"connector": manifest.key, "version": manifest.version},
+            metadata={"connector": manifest.key, "version": manifest.version, **self._about()},
             freshness_policy=self._freshness(),
         )
 
@@ -95,6 +109,7 @@ class Blueprint:
             description=f"All that the connector sent, byte for byte. Query it as `{name}._trace`.",
             group_name=name,
             kinds={"parquet"},
+            metadata=self._about(),
             skippable=True,
         )
         streams = [
@@ -110,6 +125,7 @@ class Blueprint:
                     "dagster/column_schema": column_schema(stream),
                     "dagster/table_name": f"{name}.{table_name(stream.name)}",
                     "semantics": "append_only" if stream.append_only else "mutable_state",
+                    **self._about(stream.name),
                 },
             )
             for stream in self.streams.values()
@@ -122,10 +138,19 @@ class Blueprint:
         for stream in self.streams.values():
             applies = {
                 "references_resolve": bool(links_of(self.connection, stream.name)),
+                "source_totals": stream.name in self.with_totals,
                 "frozen_years_hold": has_frozen_years(stream, self.connection.settings),
             }
             pairs += [(self.key(stream.name), c) for c in STREAM_CHECKS if applies.get(c, True)]
         return [dg.AssetCheckSpec(c, asset=key, description=CHECKS[c].promise) for key, c in pairs]
+
+    def _about(self, stream: str | None = None) -> dict[str, Any]:
+        url = page_url(self.connection.home, self.connection.name, stream)
+        return {"trust": self._trust} | ({"sandbox": dg.MetadataValue.url(url)} if url else {})
+
+    @cached_property
+    def _trust(self) -> str:
+        return trust_of(self.connection).summary
 
     def _freshness(self) -> dg.FreshnessPolicy | None:
         stale = policy_seconds(self.connection, "maximum_staleness_seconds") or 0

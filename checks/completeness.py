@@ -146,7 +146,7 @@ def _changed_year(entry: Year, change: Change, stream: str) -> Problem:
 
 
 def _year_name(entry: Year) -> str:
-    return f"the time before {entry.until_year}" if entry.until_year else str(entry.year)
+    return "the time before the first record" if entry.until_year else str(entry.year)
 
 
 def coverage_declared(stream: StoredStream) -> Outcome:

@@ -24,6 +24,14 @@ class _Sample:
 
 _SAMPLES = {
     "chatgpt": _Sample("chatgpt", ("classic-2025.zip", "split-2026.zip")),
+    "gmail": _Sample("gmail", ("takeout-20250701T000000Z-001.zip",)),
+    "slack": _Sample("slack", ("export.zip",)),
+    "claude_code": _Sample("claude_code", ("healthy/claude-home",)),
+    "codex": _Sample("codex", ("healthy/codex-home",)),
+    "amazon": _Sample("amazon", ("layout-b",), freeze_years=True),
+    "usaa": _Sample("usaa", ("healthy",)),
+    # The honest problem: one download is from 2017, and no file covers the years since.
+    "chase": _Sample("chase", ("healthy", "older/Chase1234_Activity_20170630.CSV")),
 }
 
 

@@ -53,7 +53,7 @@ def audit(
     if bool(manifest) != bool(traces) or (manifest and names):
         raise UsageError("Give either connections' names, or both --manifest and --trace.")
     if manifest:
-        findings, status = _audit_traces(manifest, traces, start)
+        findings, status = audit_traces(manifest, traces, start)
     else:
         connections, status = common.usable_connections(names)
         findings = [finding for connection in connections for finding in audited(connection)]
@@ -76,7 +76,7 @@ def audited(connection: Connection) -> list["Finding"]:
         return audit(connection)
 
 
-def _audit_traces(
+def audit_traces(
     manifest: Path, traces: tuple[Path, ...], start: Path | None
 ) -> tuple[list["Finding"], int]:
     """In a home of its own, so the checks are the very ones that a sync would run."""

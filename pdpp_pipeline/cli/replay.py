@@ -53,14 +53,8 @@ def replay(
     TRACE is a run's id, or any connector's saved stdout. Without --into nothing changes. With it
     no cursor is committed and no year freezes, and a trace that has landed before is skipped.
     """
-    path = Path(trace).expanduser()
-    own = _recorded_run(path)
-    if own is None and not path.is_file():
-        if not RUN_ID.fullmatch(trace):
-            raise UsageError(
-                f"{trace} is neither a file nor a run's id. `pdpp runs` lists the runs."
-            )
-        own = find_trace(common.located_home(), trace)
+    source = locate_trace(trace)
+    own, path = (source, source.path) if isinstance(source, Trace) else (None, source)
     home, status = own.home if own else None, common.OK
     if into is not None:
         if manifest:
@@ -112,10 +106,17 @@ def foreign_run(
     return read_start(start) if start else start_for_all(manifest, path.stem), Ending(exit_code)
 
 
-def _recorded_run(path: Path) -> Trace | None:
-    """A trace in a home brings its notes along, even once only its archive is left."""
-    trace = Trace(Home(path.resolve().parent.parent), path.stem)
-    return trace if trace.path == path.resolve() and trace.beside("run.json").exists() else None
+def locate_trace(name: str) -> Trace | Path:
+    """By a run's id or a path. A trace in a home brings its notes along, and its archive."""
+    path = Path(name).expanduser().resolve()
+    trace = Trace(Home(path.parent.parent), path.stem)
+    if trace.path == path and trace.beside("run.json").exists():
+        return trace
+    if path.is_file():
+        return path
+    if not RUN_ID.fullmatch(name):
+        raise UsageError(f"{name} is neither a file nor a run's id. `pdpp runs` lists the runs.")
+    return find_trace(common.located_home(), name)
 
 
 def _land(

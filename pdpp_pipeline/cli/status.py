@@ -74,6 +74,7 @@ def _status(connection: Connection) -> dict[str, Any]:
     from pdpp_pipeline.runs.policy import login_refusal, schedule_warning
     from pdpp_pipeline.runs.timetable import ticks
     from pdpp_pipeline.runtime.control import waiting_prompt
+    from pdpp_pipeline.webhooks.inbox import Inbox
 
     home, name, settings, now = (
         connection.home,
@@ -99,6 +100,9 @@ def _status(connection: Connection) -> dict[str, Any]:
         attention.append(f"It waits for you: {prompt['message']} Run `pdpp answer {name}`.")
     elif is_locked(home, name):
         state = "running"
+    inbox = Inbox(home, name)
+    if inbox.refused:
+        attention.append(f"Webhook deliveries refused for a bad signature: {inbox.refused:,}.")
     next_run = None
     if settings.schedule and not standing.needs_owner:
         next_run = (
@@ -113,6 +117,7 @@ def _status(connection: Connection) -> dict[str, Any]:
         "next_run_at": next_run,
         "needs_owner": standing.needs_owner,
         "prompt": prompt,
+        "webhooks": {"waiting": len(inbox.waiting()), "refused": inbox.refused},
         "rows": sum(f.details.get("rows", 0) for f in findings if f.check == "records_accounted"),
         "errors": sum(f.is_error for f in findings),
         "warnings": sum(not f.passed and not f.is_error for f in findings),

@@ -16,9 +16,10 @@ port_option = click.option(
 
 @click.command()
 @port_option
+@click.option("--webhook-port", type=click.IntRange(1, 65535), help="The default is --port plus 2.")
 @home_option
-def up(port: int) -> None:
-    """Run the Dagster UI and daemon on loopback, until Ctrl-C."""
+def up(port: int, webhook_port: int | None) -> None:
+    """Run the Dagster UI and daemon, and the sandbox page, on loopback."""
     from pdpp_pipeline.serving.supervisor import serve
 
-    serve(current_home(), port, say)
+    serve(current_home(), port, webhook_port, say)

@@ -67,7 +67,7 @@ class Judge:
         self._rules = MessageRules(manifest, set(self._key_rules), self.report, answered_at)
         self._splitter = LineSplitter(limits.max_line_bytes)
         self._line, self._offset = 1, 0
-        self._records = self._bad_lines = 0
+        self._records = self._bad_lines = self._incomplete_line = 0
         self._violated = False
 
     @property
@@ -88,7 +88,7 @@ class Judge:
         batch = self._judge([rest] if rest else [])
         self.report.end = Position(start.line, self._offset - 1) if rest else start
         faults = self.report.faults
-        if faults and faults[-1].line == start.line and faults[-1].code == "incomplete_line":
+        if faults and faults[-1].line == start.line == self._incomplete_line:
             message = (
                 "The output ends in the middle of a line: the connector crashed or was cut off."
             )
@@ -151,11 +151,9 @@ class Judge:
             message = decode_line(line, self._limits.max_depth)
         except UnreadableLine as error:
             # Within a literal such as `false`, or a character's bytes, of the line's end.
-            cut = error.column >= len(line) - 6
-            code = (
-                "incomplete_line" if cut and line.lstrip().startswith(b"{") else "unreadable_line"
-            )
-            self._unreadable(at, error.column, error.problem, code)
+            if error.column >= len(line) - 6 and line.lstrip().startswith(b"{"):
+                self._incomplete_line = at.line
+            self._unreadable(at, error.column, error.problem, "unreadable_line")
             return
         if message is None:
             return

@@ -10,7 +10,10 @@ from pdpp_pipeline.results import RunResult
 from pdpp_pipeline.runs.inputs import input_paths, input_state, reads_files
 from pdpp_pipeline.runs.policy import policy_seconds, unattended_refusal
 from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.webhooks.contract import webhook_of
+from pdpp_pipeline.webhooks.inbox import Inbox
 
+WEBHOOK = "webhook"
 _QUIET_TIME = timedelta(seconds=10)
 _LONGEST_WAIT_FOR_A_DOWNLOAD = timedelta(minutes=30)  # After that its leftover is abandoned.
 
@@ -30,7 +33,8 @@ def watches_files(connection: Connection) -> bool:
 
 
 def needs_sensor(connection: Connection) -> bool:
-    return watches_files(connection) or connection.settings.schedule is not None
+    is_scheduled = connection.settings.schedule is not None
+    return is_scheduled or watches_files(connection) or webhook_of(connection) is not None
 
 
 def refusal_of_tick(connection: Connection, now: datetime) -> str | None:
@@ -42,6 +46,8 @@ def due_run(connection: Connection, memory: dict[str, Any], now: datetime) -> st
     """The trigger of a run that is due. `memory` is kept by the caller from look to look."""
     with open_ledger(connection.home, connection.name) as ledger:
         standing, refusal = standing_of(ledger), unattended_refusal(connection, ledger, now)
+    if _has_deliveries_to_try(connection, memory, now):
+        return WEBHOOK
     files = input_state(connection) if watches_files(connection) else None
     if files is not None:
         if memory.get("files") != files.fingerprint:
@@ -57,11 +63,22 @@ def due_run(connection: Connection, memory: dict[str, Any], now: datetime) -> st
         if has_arrived and is_new and is_rested:
             memory["files_tried"] = files.fingerprint
             return "new_files"
-    is_due = standing.retry_at is not None and refusal is None
+    is_unattended = connection.settings.schedule is not None or watches_files(connection)
+    is_due = is_unattended and standing.retry_at is not None and refusal is None
     if is_due and memory.get("retried") != standing.last_run_id:
         memory["retried"] = standing.last_run_id
         return "retry"
     return None
+
+
+def _has_deliveries_to_try(connection: Connection, memory: dict[str, Any], now: datetime) -> bool:
+    """Those of a run that failed wait for a new delivery, or for an hour."""
+    waiting = Inbox(connection.home, connection.name).waiting()
+    if not waiting:
+        return False
+    mark = f"{len(waiting)} {waiting[-1].stat().st_mtime_ns} {now:%Y-%m-%d %H}"
+    is_new, memory["deliveries"] = mark != memory.get("deliveries"), mark
+    return bool(is_new)
 
 
 def problems_to_report(result: RunResult, findings: Iterable[Finding]) -> dict[str, str]:

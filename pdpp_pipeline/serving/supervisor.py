@@ -1,164 +1,138 @@
-"""Keeping Dagster's code server, daemon and webserver running, all on loopback."""
+"""Keeping Dagster, the sandbox page and the webhook port running, all on loopback."""
 
 import http.client
 import json
-import os
-import signal
 import socket
-import subprocess
-import sys
-import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from pdpp_pipeline.clock import system_clock
+from pdpp_pipeline.conformance.trust import trust_of
 from pdpp_pipeline.dagster_home import prepare_dagster_home
 from pdpp_pipeline.durable import write_file
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.journal import Forgotten
+from pdpp_pipeline.ledger.database import open_ledger
+from pdpp_pipeline.ledger.streams import stream_facts
+from pdpp_pipeline.ledger.totals import totals_revisions
 from pdpp_pipeline.runtime.interrupts import deferred_interrupts
+from pdpp_pipeline.sandbox.address import entry_url
+from pdpp_pipeline.serving.service import Service, stop_all
 from pdpp_pipeline.settings.connection import Connection, load_connections
+from pdpp_pipeline.webhooks.contract import webhook_of
+from pdpp_pipeline.webhooks.listener import listening
 
 LOOPBACK = "127.0.0.1"
 _LOCATION = "pdpp"
-_SECONDS_TO_STOP = 15
-_SHORTEST_HEALTHY_LIFE = 60
-_LOG_BYTES = 8 * 2**20
 
 
-@dataclass
-class _Service:
-    name: str
-    arguments: list[str]
-    home: Home
-    process: subprocess.Popen[bytes] | None = None
-    started_at: float = 0.0
+@dataclass(frozen=True)
+class _Loaded:
+    """All that the definitions are made from. When it changes, they are loaded again."""
 
-    @property
-    def log(self) -> Path:
-        return self.home.dagster / f"{self.name}.log"
-
-    def start(self) -> None:
-        env = os.environ | {
-            "PDPP_HOME": str(self.home.root),
-            "DAGSTER_HOME": str(self.home.dagster),
-            "DAGSTER_DISABLE_TELEMETRY": "1",
-        }
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", *self.arguments],
-                cwd=self.home.dagster,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        self.started_at = time.monotonic()
-
-    def keep_alive(self, say: Callable[[str], None]) -> None:
-        if self.log.stat().st_size > _LOG_BYTES:
-            self.log.write_bytes(self.log.read_bytes()[-_LOG_BYTES // 8 :])
-        if self.process is not None and self.process.poll() is not None:
-            if time.monotonic() - self.started_at < _SHORTEST_HEALTHY_LIFE:
-                raise PdppError(
-                    f"Dagster's {self.name} stopped soon after it began. See {self.log}."
-                )
-            say(f"Dagster's {self.name} stopped, and is started again. See {self.log}.")
-            self.signal(signal.SIGKILL)
-            self.start()
-
-    def signal(self, number: signal.Signals) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            if self.process is not None:
-                os.killpg(self.process.pid, number)
+    settings: list[object]
+    webhooks: list[str]
 
 
-def serve(home: Home, port: int, say: Callable[[str], None]) -> None:
+def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], None]) -> None:
     """Returns on Ctrl-C or SIGTERM, once all that it started has ended."""
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(home.live / "up.lock", timeout=0))
         except Timeout:
-            raise UsageError(
-                f"`pdpp up` already runs for {home.root}. Stop that one first."
-            ) from None
-        claim_port(port, "--port")
+            raise UsageError(f"`pdpp up` already runs for {home.root}. Stop that first.") from None
+        for option, chosen in (("--port", port), ("--webhook-port", webhook_port)):
+            if chosen is not None and _free_port(chosen) is None:
+                raise UsageError(f"Port {chosen} is taken. Choose another with {option}.")
         # A handler of ours is reset in each child. An inherited "ignore" would make Dagster deaf.
         stop = stack.enter_context(deferred_interrupts())
-        services = _services(home, port)
-        stack.callback(_stop_all, services)
-        code_server, webserver, daemon = services
-        code_server.start()
-        webserver.start()
-        loaded: list[object] | None = None
-        while not stop.wait(0.25 if loaded is None else 2):
+        sandbox_port = _free_port(port + 1) or _any_port()
+        sandbox_url = entry_url(home, sandbox_port)
+        *first, daemon = services = _services(home, port, sandbox_port)
+        stack.callback(stop_all, services)
+        for service in first:
+            service.start()
+        loaded, is_listening = None, False
+        while not stop.wait(0.25 if loaded is None else 3):
             for service in services:
                 service.keep_alive(say)
-            settings = _settings_stamp(home)
-            if settings != loaded and _reload(port):
-                if loaded is None:
-                    daemon.start()  # Only now: two first uses at once would race to make tables.
-                    say(f"The Dagster UI is at http://{LOOPBACK}:{port}. Ctrl-C stops it.")
-                loaded = settings
+            current = _read(home)
+            if current == loaded or not _reload(port):
+                continue
+            if loaded is None:
+                daemon.start()  # Only now: two first uses at once would race to make tables.
+                say(f"The Dagster UI is at http://{LOOPBACK}:{port}")
+                say(f"The sandbox page is at {sandbox_url}")
+                say("Ctrl-C stops them.")
+            if current.webhooks and not is_listening:
+                webhook_port = webhook_port or _free_port(port + 2) or _any_port()
+                stack.enter_context(listening(home, webhook_port))
+                is_listening = True
+            for name in set(current.webhooks) - set(loaded.webhooks if loaded else ()):
+                say(f"{name} takes webhooks at http://{LOOPBACK}:{webhook_port}/webhooks/{name}")
+            loaded = current
 
 
-def claim_port(port: int, option: str) -> int:
-    """Check that a port is free. Port 0 finds one."""
+def _free_port(port: int) -> int | None:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             probe.bind((LOOPBACK, port))
-        except OSError as error:
-            raise UsageError(
-                f"Cannot use port {port}: {error.strerror}. Choose another with {option}."
-            ) from None
+        except (OSError, OverflowError):
+            return None
         return int(probe.getsockname()[1])
 
 
-def _services(home: Home, port: int) -> list[_Service]:
+def _any_port() -> int:
+    if (port := _free_port(0)) is None:
+        raise UsageError("No port on loopback can be opened. Check this machine's firewall.")
+    return port
+
+
+def _services(home: Home, port: int, sandbox_port: int) -> list[Service]:
     """One code server for both, so that a reload shows new connections to the daemon too."""
     prepare_dagster_home(home)
-    code_port = claim_port(0, "")
-    workspace = home.dagster / "workspace.yaml"
+    code_port, workspace = _any_port(), home.dagster / "workspace.yaml"
     location = {"host": LOOPBACK, "port": code_port, "location_name": _LOCATION}
     write_file(workspace, json.dumps({"load_from": [{"grpc_server": location}]}).encode())
-    code = [
-        "code-server",
-        "start",
-        "-m",
-        "pdpp_pipeline.assets.definitions",
-        "--location-name",
-        _LOCATION,
-    ]
-    return [
-        _Service(
-            "code-server", ["dagster", *code, "--host", LOOPBACK, "--port", str(code_port)], home
-        ),
-        _Service(
-            "webserver",
-            ["dagster_webserver", "-h", LOOPBACK, "-p", str(port), "-w", str(workspace)],
-            home,
-        ),
-        _Service("daemon", ["dagster.daemon", "run", "-w", str(workspace)], home),
-    ]
+    code = f"-m pdpp_pipeline.assets.definitions --location-name {_LOCATION}"
+    commands = {
+        "code-server": f"dagster code-server start {code} --host {LOOPBACK} --port {code_port}",
+        "webserver": f"dagster-webserver -h {LOOPBACK} -p {port} -w {workspace.name}",
+        "sandbox": f"pdpp sandbox --port {sandbox_port}",
+        "daemon": f"dagster-daemon run -w {workspace.name}",
+    }
+    env = {"PDPP_SANDBOX_PORT": str(sandbox_port)}
+    return [Service(name, command.split(), home, env) for name, command in commands.items()]
 
 
-def _settings_stamp(home: Home) -> list[object]:
-    """Changes when the definitions would."""
+def _read(home: Home) -> _Loaded:
+    loaded = _Loaded([], [])
     try:
-        connections = load_connections(home).values()
+        connections = load_connections(home)
     except UsageError as error:
-        return [str(error)]
-    return [
-        (c.name, c.settings, c.manifest.document, c.home.journal(c.name).exists())
-        if isinstance(c, Connection)
-        else str(c)
-        for c in connections
-    ]
+        connections = {"": error}
+    for name, connection in connections.items():
+        try:
+            if not isinstance(connection, Connection):
+                raise connection
+            with open_ledger(home, name) as ledger:
+                years = {year for facts in stream_facts(ledger).values() for year in facts.by_year}
+                known = (
+                    set(totals_revisions(ledger)),
+                    min(years - {0}, default=0),
+                    system_clock().year,
+                )
+            loaded.settings.append((known, Forgotten.of(home, name).streams, trust_of(connection)))
+            loaded.settings.append((name, connection.settings, connection.manifest.document))
+            loaded.webhooks.extend([name] if webhook_of(connection) else [])
+        except PdppError as error:
+            loaded.settings.append(str(error))
+    return loaded
 
 
 def _reload(port: int) -> bool:
@@ -171,14 +145,3 @@ def _reload(port: int) -> bool:
             return b'"RepositoryLocation"' in client.getresponse().read()
     except (OSError, http.client.HTTPException):
         return False
-
-
-def _stop_all(services: list[_Service]) -> None:
-    for service in services:
-        service.signal(signal.SIGTERM)
-    deadline = time.monotonic() + _SECONDS_TO_STOP
-    for service in services:
-        with suppress(subprocess.TimeoutExpired):
-            if service.process is not None:
-                service.process.wait(max(deadline - time.monotonic(), 0))
-        service.signal(signal.SIGKILL)

@@ -1,0 +1,1 @@
+"""Signed deliveries from a source: received, stored, and handed to its connector."""

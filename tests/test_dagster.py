@@ -1,0 +1,174 @@
+"""Assets, checks and runs on a real Dagster instance."""
+
+import dagster as dg
+import pytest
+
+from pdpp_pipeline.assets.building import build_definitions
+from pdpp_pipeline.assets.collection import Caller
+from pdpp_pipeline.assets.in_process import run_in_process
+from pdpp_pipeline.assets.instance import open_instance
+from pdpp_pipeline.runs.request import RunRequest
+from tests.support import INTEGER, done, eventually, record, skip, state, stream, whole_run, wire
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::dagster.PreviewWarning", "ignore::dagster.BetaWarning"
+)
+ITEMS, PLAIN, TRACE, SOURCE = (
+    dg.AssetKey(["c", n]) for n in ("items", "plain", "_trace", "_source")
+)
+ORDERS = [record(f"o{year}", n=1, at=f"{year}-06-01T00:00:00Z") for year in (2019, 2021)]
+
+
+@pytest.fixture
+def source(bench):
+    timed = stream(when="at", fields={"n": INTEGER}, description="Orders. ![x](//elsewhere)")
+    return bench.add(
+        timed, stream("plain"), freeze_years=True, schedule="0 6 * * *", timezone="Asia/Tokyo"
+    )
+
+
+@pytest.fixture
+def instance(bench):
+    with open_instance(bench.home) as opened:
+        yield opened
+
+
+def run(source, **request):
+    caller = Caller(RunRequest(**request))
+    run_in_process(source.connection, caller)
+    return caller.result
+
+
+def latest(instance, key):
+    event = instance.get_latest_materialization_event(key)
+    return event and {
+        name: entry.value for name, entry in event.asset_materialization.metadata.items()
+    }
+
+
+def check(instance, key, name):
+    check_key = dg.AssetCheckKey(key, name)
+    return instance.get_latest_asset_check_evaluation_record(check_key).evaluation
+
+
+def test_definitions_load_without_credentials_and_beside_a_broken_connection(bench, source):
+    source.configure(secrets=["NOT_STORED"])
+    bench.add(name="broken").configure(manifest="absent.json")
+    definitions = build_definitions(bench.home)
+    dg.Definitions.validate_loadable(definitions)
+    graph = definitions.resolve_asset_graph()
+    assert [graph.get(key).parent_keys for key in (ITEMS, PLAIN, TRACE)] == [
+        {TRACE},
+        {TRACE},
+        {SOURCE},
+    ]
+    assert (graph.get(ITEMS).is_partitioned, graph.get(PLAIN).is_partitioned) == (True, False)
+    assert graph.get(ITEMS).description.startswith("Orders. !\\[x\\]")
+    assert "Coverage: full." in graph.get(ITEMS).description
+    assert "absent.json" in graph.get(dg.AssetKey(["broken", "_broken"])).description
+    assert definitions.resolve_schedule_def("c_schedule").execution_timezone == "Asia/Tokyo"
+
+
+def test_a_sync_materializes_each_year_it_touched_and_feeds_downstream_assets(
+    bench, source, instance
+):
+    source.plays(whole_run(*ORDERS, record("private-value", n="private-value")))
+    definitions = build_definitions(bench.home)
+
+    @dg.asset(deps=[PLAIN])
+    def report():
+        return None
+
+    job = dg.define_asset_job("all", dg.AssetSelection.assets(ITEMS, PLAIN, TRACE, report))
+    merged = dg.Definitions(assets=[*definitions.assets, report], jobs=[job])
+    assert merged.resolve_job_def("all").execute_in_process(instance=instance).success
+    assert len(source.starts) == 1
+    assert instance.get_latest_materialization_event(report.key) is not None
+    assert instance.get_materialized_partitions(ITEMS) == {"2019", "2021"}
+    metadata = latest(instance, ITEMS)
+    assert [metadata[key] for key in ("dagster/row_count", "received", "rows_with_no_time")] == [
+        3,
+        3,
+        1,
+    ]
+    failed = check(instance, ITEMS, "values_match_schema")
+    assert (failed.passed, failed.metadata["fields"].value) == (False, "n")
+    assert check(instance, ITEMS, "required_present").passed
+    assert not [
+        path for path in bench.files_with("private-value") if bench.home.dagster in path.parents
+    ]
+
+
+def test_a_failure_shows_its_cause_and_place_and_no_values(source, instance):
+    source.plays(wire(ORDERS[0], b'{"private-value"\n', done(1)))
+    result = run(source)
+    (dagster_run,) = instance.get_runs()
+    (failure,) = instance.all_logs(dagster_run.run_id, dg.DagsterEventType.STEP_FAILURE)
+    shown = failure.dagster_event.step_failure_data.user_failure_data
+    assert dagster_run.status == dg.DagsterRunStatus.FAILURE
+    assert f"line 2, byte {result.error.byte_offset}" in shown.description
+    assert "private-value" not in str(instance.all_logs(dagster_run.run_id))
+    assert (latest(instance, ITEMS), latest(instance, SOURCE)) == (None, None)
+
+
+def test_when_one_stream_fails_the_good_one_is_materialized(source, instance):
+    error = {"message": "no", "code": "stream_collection_failed"}
+    source.plays(whole_run(*ORDERS, skip(error["code"], "plain"), error=error), 1)
+    assert run(source).status == "failed"
+    assert (latest(instance, ITEMS)["inserted"], latest(instance, PLAIN)) == (2, None)
+    assert not check(instance, PLAIN, "no_open_gaps").passed
+
+
+def test_checks_run_alone_without_starting_the_connector(bench, source, instance):
+    source.send(*ORDERS, skip())
+    definitions = build_definitions(bench.home)
+    job = dg.define_asset_job("checks", dg.AssetSelection.all_asset_checks())
+    outcome = (
+        dg.Definitions(definitions.assets, jobs=[job])
+        .resolve_job_def("checks")
+        .execute_in_process(instance=instance)
+    )
+    failing = [e.check_name for e in outcome.get_asset_check_evaluations() if not e.passed]
+    assert (failing, len(source.starts)) == (["no_open_gaps"], 1)
+
+
+def test_a_backfill_of_frozen_years_is_green_starts_nothing_and_fakes_no_freshness(
+    source, instance
+):
+    source.send(*ORDERS)
+    source.send(*ORDERS)
+    assert run(source, years=(2018, 2021)).skipped
+    assert (instance.get_runs()[0].status, len(source.starts)) == (dg.DagsterRunStatus.SUCCESS, 2)
+    assert instance.get_materialized_partitions(ITEMS) == {"2018", "2019", "2020", "2021"}
+    assert [latest(instance, ITEMS)[k] for k in ("year_status", "dagster/partition_row_count")] == [
+        "frozen",
+        1,
+    ]
+    run(source, years=(2019, 2021), refetch_frozen=True)
+    assert (len(source.starts), latest(instance, SOURCE)) == (3, None)
+
+
+def test_sync_now_needs_no_partition(bench, source, instance):
+    job = build_definitions(bench.home).resolve_job_def("c_sync_now")
+    source.plays(whole_run(*ORDERS))
+    assert job.partitions_def is None
+    assert job.execute_in_process(instance=instance).success
+    assert (latest(instance, ITEMS)["inserted"], latest(instance, SOURCE)["status"]) == (
+        2,
+        "succeeded",
+    )
+    assert check(instance, ITEMS, "records_accounted").passed
+
+
+def test_after_a_kill_the_next_command_finishes_the_job(bench, instance):
+    source = bench.add().script("start(); send(record('a'), state(1)); time.sleep(600)")
+    process = bench.start("sync")
+    eventually(
+        lambda: any(b"STATE" in path.read_bytes() for path in bench.home.traces.glob("*Z.jsonl"))
+    )
+    process.kill()
+    process.communicate()
+    assert bench.pdpp("sql", "SELECT id FROM c.items", "--format", "json") == [{"id": "a"}]
+    assert source.cursors() == {}
+    run(source.plays(whole_run(state(2))))
+    assert [r.status.value for r in instance.get_runs()] == ["SUCCESS", "FAILURE"]
