@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 
 from benchmarks.connectors.measure import measure_command, within
 from benchmarks.harness import ScratchHome, Workload
@@ -38,39 +39,42 @@ def _consume(home: ScratchHome) -> int:
     return seen
 
 
-def _cpu_seconds(folder: Path, workload: Workload, is_attached: bool) -> float:
+def _ratio(scratch: Path, workload: Workload) -> float:
+    """Both run at the same time, so that a busy machine slows them alike."""
     command = shlex.join(["sh", "-c", 'read -r start; cat "$0"', str(workload.trace())])
-    home, seen = ScratchHome.create(folder, workload, command), 0
-    env = {"PDPP_HOME": str(home.root), "PDPP_DEBUG": str(int(is_attached))}
+    homes, seen = [ScratchHome.create(scratch / n, workload, command) for n in ("off", "on")], 0
     with ThreadPoolExecutor() as pool:
-        run = pool.submit(measure_command, [sys.executable, "-c", _SYNC], folder, env=env)
-        while is_attached and not run.done():
-            seen += _consume(home)
+        runs = [
+            pool.submit(
+                measure_command,
+                [sys.executable, "-c", _SYNC],
+                home.folder,
+                env={"PDPP_HOME": str(home.root), "PDPP_DEBUG": switch},
+            )
+            for home, switch in zip(homes, "01", strict=True)
+        ]
+        while not runs[1].done():
+            seen += _consume(homes[1])
             time.sleep(0.05)
-    measured = run.result()
-    if is_attached and not seen:
+    off, attached = (run.result().cpu_seconds for run in runs)
+    if not seen:
         sys.exit("The consumer saw no event, so nothing was measured. Use more records.")
-    home.require(workload.expected("trace"))
-    shutil.rmtree(folder)
-    label = f"attached, {seen} events read" if is_attached else "off"
-    print(f"{label:28}{measured.cpu_seconds:.2f} s CPU")
-    return measured.cpu_seconds
+    for home in homes:
+        home.require(workload.expected("trace"))
+        shutil.rmtree(home.folder)
+    print(f"{off:.2f} s CPU off, {attached:.2f} s attached, {seen} events read", flush=True)
+    return attached / off
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=300_000)
+    parser.add_argument("--records", type=int, default=200_000)
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="pdpp-benchmark-") as scratch:
         workload = Workload.generate(Path(scratch, "workload"), arguments.records)
-        # They take turns, so that a busy machine slows both alike.
-        pairs = [
-            [_cpu_seconds(Path(scratch, "home"), workload, attached) for attached in (False, True)]
-            for _ in range(arguments.repeats)
-        ]
-    off, attached = map(min, zip(*pairs, strict=True))
-    sys.exit(not within("CPU with a slow consumer, against none", attached / off, LIMIT))
+        ratio = median(_ratio(Path(scratch), workload) for _ in range(arguments.repeats))
+    sys.exit(not within("CPU with a slow consumer, against none", ratio, LIMIT))
 
 
 if __name__ == "__main__":

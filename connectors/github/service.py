@@ -33,4 +33,5 @@ GITHUB = Service(
     ),
     headers={"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"},
     rate_limit=_rate_limit,
+    path_words=("repos", "pulls", "search"),
 )

@@ -5,10 +5,12 @@ import json
 from urllib.parse import parse_qs
 
 from ..kit import Index, Json, encode
+from ..kit.spans import span
 from . import records
 from .tracker import Tracker, delivered
 
 _STREAMS = {"issues": "issues", "pull_request": "pull_requests"}
+_MALFORMED = "malformed_delivery"
 
 
 def apply_deliveries(index: Index, tracker: Tracker, deliveries: list[Json]) -> None:
@@ -26,11 +28,16 @@ def apply_deliveries(index: Index, tracker: Tracker, deliveries: list[Json]) -> 
             elif blind:
                 omitted = "webhook_awaits_sync"
             else:
-                omitted = _apply(index, tracker, event, _payload(delivery["body"]))
+                facts = {"connector.stream": stream, "connector.webhook.event": event}
+                with span("connector.webhook.decode", "decode", facts, _MALFORMED):
+                    payload = _payload(delivery["body"])
+                with span("connector.webhook.handle", "handle", facts, _MALFORMED) as handling:
+                    omitted = _apply(index, tracker, event, payload)
+                    handling.attributes["pdpp.left_out"] = omitted
         except (*records.MALFORMED, RecursionError):
             run.skip(
                 stream,
-                "malformed_delivery",
+                _MALFORMED,
                 "The delivery is not an event as GitHub sends it. Redeliver it from the "
                 "webhook's settings; the next sync brings any change but a deletion.",
                 ground=ground,

@@ -17,9 +17,11 @@ import tenacity
 
 from .errors import Failure
 from .http_errors import HttpFailure, RateLimited, Transient, refusal, retry_after, server_time
+from .http_spans import request_facts, response_facts
 from .origins import checked_base, is_loopback, origin_of, target_of
 from .recording import REPLAY_HEADER, START_PATH, Recorder
 from .run import Run
+from .spans import Span, span
 from .wire import Json
 
 _ATTEMPTS = 5
@@ -42,6 +44,7 @@ class Service:
     forbidden_advice: str
     headers: dict[str, str] = field(default_factory=dict)
     rate_limit: Callable[[httpx2.Response], RateLimited | None] = plain_rate_limit
+    path_words: tuple[str, ...] = ()  # The fixed parts of its paths, which spans may show.
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,9 @@ class Api:
             sleep=self._sleep,
             reraise=True,
         )
-        return retrying(self._attempt, url, accept)
+        with span("connector.api.fetch", "fetch", self._facts(url)) as fetch:
+            retrying.before_sleep = lambda state: fetch.event("retry", _retry_facts(state))
+            return retrying(self._attempt, url, accept, fetch)
 
     def pages(self, first: Reply, accept: str | None = None) -> Iterator[Reply]:
         """`first`, and the pages that its next links lead to. A short page is not the end."""
@@ -107,11 +112,12 @@ class Api:
         yield reply
         while link := reply.links.get("next"):
             if link in seen:
-                raise HttpFailure(
-                    "paging_loop",
-                    f"{self._name}'s next-page links go round in a circle. Sync again later.",
-                    "upstream_unblock",
-                )
+                with span("connector.api.fetch", "paginate", self._facts(link)):
+                    raise HttpFailure(
+                        "paging_loop",
+                        f"{self._name}'s next-page links go round in a circle. Sync again later.",
+                        "upstream_unblock",
+                    )
             seen.add(link)
             if len(seen) % _PAGES_PER_PROGRESS == 0:
                 self._run.progress(f"Read {len(seen)} pages of a list")
@@ -143,9 +149,16 @@ class Api:
             )
         self.account_id = str(account_id)
 
-    def _attempt(self, url: str, accept: str | None) -> Reply:
+    def _facts(self, url: str) -> Json:
+        service = self._service
+        words = {*service.identity_path.split("/"), *service.path_words}
+        return request_facts(url, self._base, service.headers, self._run.streams, words)
+
+    def _attempt(self, url: str, accept: str | None, fetch: Span) -> Reply:
         for _ in range(_REDIRECTS + 1):
+            fetch.attributes["http.response.status_code"] = None  # This try may get no reply.
             response = self._send(url, accept)
+            fetch.attributes |= response_facts(response)
             if not response.has_redirect_location:
                 return self._reply(response, url)
             url = urljoin(url, response.headers["location"])
@@ -259,6 +272,12 @@ def _token(run: Run, service: Service) -> str:
             "refresh_credentials",
         )
     return token
+
+
+def _retry_facts(state: tenacity.RetryCallState) -> Json:
+    error = state.outcome.exception() if state.outcome else None
+    code = error.code if isinstance(error, Failure) else "rate_limited"
+    return {"error.type": code, "pdpp.wait_seconds": state.upcoming_sleep}
 
 
 def _request(url: str) -> str:

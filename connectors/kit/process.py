@@ -11,6 +11,7 @@ import msgspec
 
 from .errors import Failure
 from .run import Run
+from .spans import Span, span
 from .wire import Json, Wire
 
 _FAILURES_NAMED = 5
@@ -24,7 +25,8 @@ def main(collect: Callable[[Run], None], manifest: Path) -> NoReturn:
     sys.stdout = sys.stderr
     os.umask(0o077)  # Whatever a connector writes down is personal data.
     try:
-        failures = _attempt(collect, manifest, wire)
+        with span("connector.collect", "collect") as whole:
+            failures = _attempt(collect, manifest, wire, whole)
     except KeyboardInterrupt:
         wire.send("DONE", status="cancelled", records_emitted=wire.records)
         sys.exit(130)
@@ -36,7 +38,9 @@ def main(collect: Callable[[Run], None], manifest: Path) -> NoReturn:
     sys.exit(1 if failures else 0)
 
 
-def _attempt(collect: Callable[[Run], None], manifest: Path, wire: Wire) -> list[Failure]:
+def _attempt(
+    collect: Callable[[Run], None], manifest: Path, wire: Wire, whole: Span
+) -> list[Failure]:
     failures: list[Failure] = []
     try:
         with _work_dir() as work_dir:
@@ -59,6 +63,10 @@ def _attempt(collect: Callable[[Run], None], manifest: Path, wire: Wire) -> list
             "Its traceback is on the run's stderr; please report it."
         )
         failures.insert(0, Failure("connector_error", message, "retry_on_connector_upgrade"))
+        whole.fail("transform", error, "connector_error")
+        return failures
+    if failures:
+        whole.fail("collect", failures[0])
     return failures
 
 

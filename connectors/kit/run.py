@@ -10,6 +10,7 @@ import msgspec
 from .blobs import Blobs
 from .errors import Failure, Hint
 from .scope import Key, StreamScope, canonical
+from .spans import note_handled_error
 from .wire import Json, Total, Wire, encode, present
 
 _TOTALS_PER_MESSAGE = 1000
@@ -98,6 +99,7 @@ class Run:
     ) -> None:
         """Open a gap, in one stream or (with None) in all. `reason` is a fixed word."""
         if stream is None or self.wants(stream):
+            note_handled_error(stream, reason)
             self._wire.send(
                 "SKIP_RESULT",
                 stream=stream,

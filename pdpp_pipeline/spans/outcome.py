@@ -13,7 +13,7 @@ from pdpp_pipeline.spans import model
 from pdpp_pipeline.spans.collecting import adopt_connector_spans
 from pdpp_pipeline.spans.fields import Misfits, misfits_in, place_of
 from pdpp_pipeline.spans.log import SpanLog, add_event, fail, known, word
-from pdpp_pipeline.spans.model import Span
+from pdpp_pipeline.spans.model import Attributes, Span
 from pdpp_pipeline.spans.store import read_spans
 
 _MOST_FAULTS = 10
@@ -42,7 +42,7 @@ def harmless() -> Iterator[None]:
 def run_span(log: SpanLog, run: JudgedRun) -> Iterator[None]:
     """Around the landing. The root covers all spans that came before it."""
     notes, verdict = run.notes, run.verdict
-    facts = {
+    facts: Attributes = {
         model.RUN_ID: run.id,
         "pdpp.connection": notes.connection,
         "pdpp.run.kind": notes.kind,
@@ -86,7 +86,10 @@ def note_landing(log: SpanLog, publish: Span, run: JudgedRun, plan: Plan) -> Non
             if landing.lost:
                 code = "unusable_key" if stream else "undeclared_stream"
                 fail(span, "validate", code, "Records were rejected.")
-                (line, offset), key = landing.first_lost[0], stream and ",".join(stream.primary_key)
+                (line, offset), key = (
+                    landing.first_lost[0],
+                    ",".join(stream.primary_key if stream else ()),
+                )
                 place = {model.LINE: line, model.OFFSET: offset, model.ERROR_FIELD: key}
                 span.attributes |= known(place | {"pdpp.rejected": landing.lost})
             if span.failed or misfits.undeclared:
@@ -117,7 +120,7 @@ def _note_process(log: SpanLog, run: JudgedRun) -> None:
     adopt_connector_spans(log)  # Any that a crash left.
     ending, report, fault = run.notes.ending, run.verdict.report, run.verdict.fault
     facts = {
-        "process.exit.code": ending and ending.exit_code,
+        "process.exit.code": ending.exit_code if ending else None,
         "pdpp.trace.bytes": report.end.offset,
     }
     process = log.start(model.PROCESS, log.root_id, known(facts))
