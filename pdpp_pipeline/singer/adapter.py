@@ -22,7 +22,7 @@ from pdpp_pipeline.singer.known_keys import KnownKeys
 from pdpp_pipeline.singer.output import Output
 from pdpp_pipeline.singer.streams import MADE_UP_KEY, origin_of
 from pdpp_pipeline.singer.tap import Tap, TapError, TapRunner, ending, json_file, private_folder
-from pdpp_pipeline.singer.translation import CATALOG, MESSAGES, REDISCOVER, Stream, Translator
+from pdpp_pipeline.singer.translation import CATALOG, MESSAGES, Stream, Translator
 
 _QUIET_SECONDS = 0.2
 
@@ -35,7 +35,7 @@ class _Failure(Exception):
 
 def main() -> NoReturn:
     os.umask(0o077)
-    out, error = Output(sys.stdout.buffer), None
+    out, error = Output(sys.stdout.buffer, connection=Path.cwd().name), None
     try:
         manifest, start = json.loads(Path("manifest.json").read_bytes()), _read_start()
         with private_folder() as scratch:
@@ -124,10 +124,16 @@ class _TapRun:
             )
             raise _Failure("unreadable_message", message, "retry_on_connector_upgrade")
         translator.activate_versions()
+        # With no cursor each run counts as a full one, so the audit notices rows that vanish.
+        is_stateless = not translator.has_versions and all(
+            entry.is_incremental is False for entry in catalog.values()
+        )
         covered: list[Json] = [{"ground": CATALOG}, {"ground": MESSAGES}]
         for name, key in keys.items():
             covered += [{"stream": name, "ground": MADE_UP_KEY}] * (key != [MADE_UP_KEY])
-            self._out.send("STATE", stream=name, cursor=self._cursors.next(key, translator.state))
+            if not is_stateless or name in self._cursors.stored:
+                cursor = self._cursors.next(key, translator.state)
+                self._out.send("STATE", stream=name, cursor=cursor)
         self._out.send("PROGRESS", message="The tap has finished", covered=covered)
 
     def _arguments(self, selection: Json, state: Any) -> list[str]:
@@ -168,12 +174,13 @@ class _TapRun:
         for id, stream in self._declared.items():
             is_missing = id not in catalog and not origin_of(stream.declared).gone
             if is_missing and stream.name in self._asked:
-                message = f"The tap no longer offers this stream. If that is right: {REDISCOVER}"
+                message = f"The tap no longer offers this stream. Run `{self._out.remedy}`."
                 self._out.gap(stream.name, "stream_gone", CATALOG, message)
         if new := ", ".join(
             entry.name for id, entry in catalog.items() if id not in self._declared
         ):
-            message = f"The tap has new streams, which were not collected: {new}. {REDISCOVER}"
+            remedy = self._out.remedy
+            message = f"The tap has new streams, which were not collected: {new}. Run `{remedy}`."
             if len(self._asked) == len(self._declared):
                 self._out.gap(None, "new_streams", CATALOG, message)
             else:

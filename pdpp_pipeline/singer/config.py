@@ -21,7 +21,9 @@ _SECRET_NAME = re.compile(
     r"|(^|[_-])(pass|pwd|pin|pat|jwt)$|^(key|auth)$",
     re.IGNORECASE,
 )
-_ABOUT_A_SECRET = re.compile(r"[_-](url|uri|endpoint|path|file|type|expir\w+)$", re.IGNORECASE)
+_ABOUT_A_SECRET = re.compile(
+    r"[_-](url|uri|endpoint|path|file|type|name|domain|method|mode|prefix|expir\w+)$", re.IGNORECASE
+)
 _HOLDS_A_PASSWORD = re.compile(r"://[^/@\s]*:[^/@\s]+@|\b(password|pwd)=|PRIVATE KEY-", re.I)
 _AS_JSON = {"contentMediaType": "application/json"}
 

@@ -13,7 +13,8 @@ _HELD_SECONDS = 1.0
 
 
 class Output:
-    def __init__(self, pipe: BinaryIO) -> None:
+    def __init__(self, pipe: BinaryIO, connection: str) -> None:
+        self.remedy = f"pdpp add {connection} --rediscover"  # Most gaps and notices end with it.
         self.records = 0
         self.before_flush: Callable[[], None] = lambda: None
         self._pipe, self._held = pipe, bytearray()

@@ -20,7 +20,6 @@ from pdpp_pipeline.singer.output import Output
 from pdpp_pipeline.singer.streams import DELETED_AT, MADE_UP_KEY, fields_of, origin_of
 
 CATALOG, MESSAGES = "the tap's catalog", "the tap's messages"  # The grounds of gaps.
-REDISCOVER = "Run `pdpp add NAME --rediscover`."
 # They differ from run to run, so they are no part of a made-up key.
 _STAMPS = {f"_sdc_{name}" for name in ("extracted_at", "received_at", "batched_at", "sequence")}
 _STAMPS |= {"_sdc_table_version", "_sdc_sync_started_at"}
@@ -75,6 +74,10 @@ class Translator:
         self._said: set[tuple[str, str]] = set()
         self._line = 0
 
+    @property
+    def has_versions(self) -> bool:
+        return bool(self._activated)
+
     def take(self, line: bytes) -> None:
         self._line += 1
         if b"{" not in line:
@@ -97,13 +100,13 @@ class Translator:
         if changed and self._is_news(name, changed):
             self._out.notice(
                 f"{name} has new or changed fields ({changed}). Values that do not fit are kept"
-                f" in _rescued. {REDISCOVER}"
+                f" in _rescued. Run `{self._out.remedy}`."
             )
         is_ours = stream.key == [MADE_UP_KEY] or origin_of(stream.declared).owner_chose_key
         if key and set(key) != set(stream.key) and not is_ours and self._is_news(name, "key"):
             message = (
                 f"The tap now identifies records by {', '.join(key)}, so some may have replaced"
-                f" each other. The trace has them all. {REDISCOVER}"
+                f" each other. The trace has them all. Run `{self._out.remedy}`."
             )
             self._out.gap(name, "key_changed", CATALOG, message)
 
@@ -136,13 +139,13 @@ class Translator:
                 self._out.record(self._undeclared(message.stream), None, bytes(message.record))
             else:
                 self._record(stream, message, data)
-        elif kind == "STATE" and message.value is not None:
-            self.state = message.value
+        elif kind == "STATE":
+            self.state = self.state if message.value is None else message.value
         elif kind == "SCHEMA" and message.schema is not None:
             if stream is not None:
                 self.compare(stream, message.schema, field_names(message.key_properties))
-        elif kind == "ACTIVATE_VERSION" and message.version is not None:
-            if stream is not None:
+        elif kind == "ACTIVATE_VERSION":
+            if stream is not None and message.version is not None:
                 self._activated[stream.name] = stream, message.version
         elif kind in ("METRIC", "LOG"):
             self._to_log(msgspec.json.encode(data) + b"\n")
@@ -162,7 +165,7 @@ class Translator:
             if deleted and self._is_news(stream.name, "delete"):
                 problem = (
                     f"The stream has no key, so a record with {DELETED_AT} deleted nothing and"
-                    f" landed as a row. Run `pdpp add NAME --rediscover --key {stream.name}=FIELD`."
+                    f" landed as a row. Run `{self._out.remedy} --key {stream.name}=FIELD`."
                 )
                 self._out.gap(stream.name, "delete_without_key", MADE_UP_KEY, problem)
             deleted = False
