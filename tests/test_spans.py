@@ -148,7 +148,15 @@ def test_spans_that_cannot_be_written_change_nothing(bench, capsys):
 
 
 def test_a_killed_run_keeps_its_spans_and_gets_the_rest(bench):
-    bench.add().script("start(); send(record('a'), state(1)); hear()")
+    bench.add(top=TOKEN, env={"TOKEN": "s3cr3t-Token-9876"}).script("""
+        start()
+        span = {"trace_id": "", "span_id": "a" * 16, "name": os.environ["TOKEN"]}
+        span |= {"start_ns": time.time_ns(), "end_ns": time.time_ns(), "parent_id": "b" * 16}
+        with open(os.environ["PDPP_SPANS_FILE"], "w") as file:
+            json.dump(span, file)
+        send(record("a"), state(1))
+        hear()
+    """)
     code = (
         "import sys; from pdpp_pipeline.home import Home; from pdpp_pipeline.runs.sync import sync;"
         "from pdpp_pipeline.settings.connection import load_connection;"
@@ -163,7 +171,8 @@ def test_a_killed_run_keeps_its_spans_and_gets_the_rest(bench):
     assert "not finished" in render(trace.run_id, "local", read_spans(trace))
     recover_if_free(bench.home, "c")
     placed = outline(read_spans(trace))
-    assert [at for at, _ in placed] == ["S1", "S1.1", "S1.2", "S1.2.1", "S1.3", "S1.4"]
+    assert [at for at, _ in placed] == ["S1", "S1.1", "S1.2", "S1.2.1", "S1.2.2", "S1.3", "S1.4"]
+    assert (placed[3].span.name, bench.files_with("s3cr3t")) == ("*" * 17, [])
     assert failures(placed)[0].span.attributes["error.type"] == "lost"
 
 

@@ -66,7 +66,7 @@ def tail(
             if as_json:
                 collected.append(entry)
             else:
-                common.say(_line(entry))
+                common.say(_line(entry).rstrip())
     if as_json:
         common.print_json(collected)
 

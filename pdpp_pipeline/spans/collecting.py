@@ -9,6 +9,9 @@ import msgspec
 
 from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.batch import Batch
+from pdpp_pipeline.runtime.masking import Secrets
+from pdpp_pipeline.runtime.preflight import known_secrets
+from pdpp_pipeline.settings.connection import load_connection
 from pdpp_pipeline.spans import model
 from pdpp_pipeline.spans.log import SpanLog, add_event
 from pdpp_pipeline.spans.model import Attributes, Span
@@ -79,7 +82,7 @@ def connector_variables(log: SpanLog) -> dict[str, str]:
     }
 
 
-def adopt_connector_spans(log: SpanLog, mask: Callable[[str], str] = str) -> None:
+def adopt_connector_spans(log: SpanLog, mask: Callable[[str], str]) -> None:
     """Into the run's own file, bounded and masked. Lines that are no spans are left out."""
     path, decode = _connector_file(log), msgspec.json.Decoder(Span).decode
 
@@ -113,6 +116,12 @@ def adopt_connector_spans(log: SpanLog, mask: Callable[[str], str] = str) -> Non
     if is_cut and spans:
         spans[-1].attributes["pdpp.spans.cut_off"] = True
     log.write(*spans)
+
+
+def adopt_what_a_crash_left(log: SpanLog) -> None:
+    if _connector_file(log).exists():
+        connection = load_connection(log.trace.home, log.trace.connection)
+        adopt_connector_spans(log, Secrets(known_secrets(connection)).mask_text)
 
 
 def _connector_file(log: SpanLog) -> Path:

@@ -10,7 +10,7 @@ from pdpp_pipeline.ledger.evidence import JudgedRun
 from pdpp_pipeline.protocol.report import Fault
 from pdpp_pipeline.results import RunResult
 from pdpp_pipeline.spans import model
-from pdpp_pipeline.spans.collecting import adopt_connector_spans
+from pdpp_pipeline.spans.collecting import adopt_what_a_crash_left
 from pdpp_pipeline.spans.fields import Misfits, misfits_in, place_of
 from pdpp_pipeline.spans.log import SpanLog, add_event, fail, known, word
 from pdpp_pipeline.spans.model import Attributes, Span
@@ -52,6 +52,8 @@ def run_span(log: SpanLog, run: JudgedRun) -> Iterator[None]:
     }
     root = log.start(model.RUN, None, known(facts))
     root.span_id = log.root_id
+    with harmless():
+        adopt_what_a_crash_left(log)
     with harmless():
         _note_process(log, run)
         root.start_ns = min(span.start_ns for span in (root, *read_spans(log.trace)))
@@ -117,7 +119,6 @@ def _mark_misfits(span: Span, misfits: Misfits) -> None:
 
 
 def _note_process(log: SpanLog, run: JudgedRun) -> None:
-    adopt_connector_spans(log)  # Any that a crash left.
     ending, report, fault = run.notes.ending, run.verdict.report, run.verdict.fault
     facts = {
         "process.exit.code": ending.exit_code if ending else None,
