@@ -1,0 +1,86 @@
+"""Reading a home from Python. What `__all__` lists is public; docs/python-api.md describes it."""
+
+import dataclasses
+import os
+from collections.abc import Iterable
+
+import duckdb
+
+from pdpp_pipeline.errors import PdppError, UsageError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.lake.views import open_database
+from pdpp_pipeline.reading.catalog import Field, Schema, StreamInfo, list_streams, schema_of
+from pdpp_pipeline.reading.encoding import parsed
+from pdpp_pipeline.reading.pages import Change, Changes, Page, read_changes, read_records
+from pdpp_pipeline.reading.scope import Scope
+from pdpp_pipeline.reading.search import Hit, search
+from pdpp_pipeline.reading.tokens import Expired
+from pdpp_pipeline.runs.pending import finish_interrupted_work
+
+__all__ = [
+    "Change",
+    "Changes",
+    "Expired",
+    "Field",
+    "Hit",
+    "Page",
+    "PdppError",
+    "Reader",
+    "Schema",
+    "StreamInfo",
+    "UsageError",
+]
+
+
+class Reader:
+    """It holds nothing open. Each call sees what has landed by then."""
+
+    def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
+        """The default is PDPP_HOME, or else ./.pdpp-data."""
+        located = Home.locate(home and os.fspath(home))
+        if not located.lake.is_dir():
+            raise UsageError(
+                f"There is no home at {located.root}. Pass its path, or set PDPP_HOME."
+            )
+        finish_interrupted_work(located.open())
+        self._scope = Scope(located)
+
+    def streams(self, connection: str | None = None) -> list[StreamInfo]:
+        """Of one connection, or of all."""
+        scope = self._scope
+        connections = scope.connections() if connection is None else [scope.connection(connection)]
+        return [info for each in connections for info in list_streams(each)]
+
+    def schema(self, stream: str) -> Schema:
+        """`stream` is NAME.STREAM, here and below."""
+        return schema_of(self._scope.stream(stream))
+
+    def records(
+        self,
+        stream: str,
+        *,
+        filters: Iterable[str] = (),
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> Page:
+        """Each later page shows the stream as it was at the first."""
+        page = read_records(self._scope.stream(stream), _several(filters), limit, cursor)
+        return dataclasses.replace(page, data=list(map(parsed, page.data)))
+
+    def changes(self, stream: str, *, since: str | None = None, limit: int = 100) -> Changes:
+        """`since` is an earlier result's `next_token`."""
+        changes = read_changes(self._scope.stream(stream), since, limit)
+        data = [dataclasses.replace(c, record=c.record and parsed(c.record)) for c in changes.data]
+        return dataclasses.replace(changes, data=data)
+
+    def search(self, text: str, *, within: Iterable[str] = (), limit: int = 20) -> list[Hit]:
+        """The best first. `within` holds names of connections or streams."""
+        return search(self._scope.streams(_several(within)), text, limit)
+
+    def duckdb(self) -> duckdb.DuckDBPyConnection:
+        """A new connection in memory, with the views of `pdpp sql`. The caller closes it."""
+        return open_database(self._scope.home)
+
+
+def _several(texts: Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)

@@ -1,0 +1,105 @@
+"""Text as the search sees it: no case, no accents, and a word for each sign of unspaced scripts.
+
+FTS5's own folding knows only Latin accents, so it is given text that is already folded.
+"""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_LETTER = r"[a-z0-9\x80-\U0010ffff]"  # What FTS5's `ascii` tokenizer keeps together.
+_BETWEEN = r"[\x00-/:-`{-\x7f]+"
+_ACCENTS = re.compile(
+    "[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670"
+    "\u1ab0-\u1aff\u1dc0-\u1dff\ufe00-\ufe0f\u00ad\u200c\u200d]"
+)
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+)
+_STROKES = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "ı": "i", "ð": "d", "æ": "ae", "œ": "oe"}
+)
+_TERM = re.compile(r'"([^"]*)"|(\S+)')
+_SNIPPET_BEFORE, _SNIPPET_LENGTH = 50, 180
+
+
+class _Folding(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        sign = chr(code)
+        if unicodedata.category(sign) == "So":  # An emoji is a word.
+            folded = f" {sign} "
+        else:
+            plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", sign).casefold())
+            folded = "".join(
+                " "
+                if unicodedata.category(part)[0] not in "LNM"
+                else f" {part} "
+                if _UNSPACED.match(part) or "\u1100" <= part <= "\u11ff"
+                else part
+                for part in _ACCENTS.sub("", plain).translate(_STROKES)
+            )
+        self[code] = folded
+        return folded
+
+
+_FOLDING = _Folding()
+
+
+def fold(text: str) -> str:
+    """Sign by sign, so that a place in the result leads back to a place in `text`."""
+    if not text.isascii():
+        text = _NOT_ASCII.sub(lambda run: run[0].translate(_FOLDING), text)
+    return text.lower().replace("\x00", " ")
+
+
+@dataclass(frozen=True)
+class Term:
+    words: tuple[str, ...]
+    is_prefix: bool
+
+
+@dataclass(frozen=True)
+class Query:
+    """All terms must match. Nothing in the text is an operator but "a phrase" and prefix*."""
+
+    terms: tuple[Term, ...]
+
+    @classmethod
+    def of(cls, text: str) -> "Query":
+        terms = (
+            Term(tuple(re.findall(f"{_LETTER}+", fold(phrase or word))), word.endswith("*"))
+            for phrase, word in _TERM.findall(text)
+        )
+        return cls(tuple(dict.fromkeys(term for term in terms if term.words)))
+
+    @property
+    def fts5(self) -> str:
+        return " ".join(f'"{" ".join(t.words)}"{"*" if t.is_prefix else ""}' for t in self.terms)
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        terms = (
+            _BETWEEN.join(term.words) + ("" if term.is_prefix else f"(?!{_LETTER})")
+            for term in self.terms
+        )
+        return re.compile(f"(?<!{_LETTER})(?:{'|'.join(terms)})")
+
+    def occurrences(self, text: str) -> int:
+        return len(self._pattern.findall(fold(text)))
+
+    def snippet(self, text: str) -> str:
+        match = self._pattern.search(fold(text))
+        at = match.start() if match else 0
+        if not text.isascii():
+            at = bisect_right(range(len(text)), at, key=lambda end: len(fold(text[:end]))) - 1
+        start = max(at - _SNIPPET_BEFORE, 0) if len(text) > _SNIPPET_LENGTH else 0
+        if start and (space := text.find(" ", start, at)) >= 0:
+            start = space + 1
+        end = start + _SNIPPET_LENGTH
+        if end < len(text) and (space := text.rfind(" ", end - 20, end)) >= 0:
+            end = space
+        return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))
