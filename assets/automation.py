@@ -8,8 +8,8 @@ import dagster as dg
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, fail_abandoned_runs
 from pdpp_pipeline.assets.jobs import DELAY_TAG, TRIGGER_TAG
 from pdpp_pipeline.clock import system_clock
-from pdpp_pipeline.errors import BusyError, PdppError
-from pdpp_pipeline.locks import locked
+from pdpp_pipeline.errors import PdppError
+from pdpp_pipeline.locks import is_locked
 from pdpp_pipeline.runs.timetable import jitter_seconds
 from pdpp_pipeline.runs.unattended import due_run, refusal_of_tick
 from pdpp_pipeline.settings.connection import Connection, load_connection
@@ -73,10 +73,6 @@ def connection_sensor(connection: Connection, job_name: str) -> dg.SensorDefinit
 
 
 def _is_busy(instance: dg.DagsterInstance, connection: Connection) -> bool:
-    try:
-        with locked(connection.home, connection.name, wait=0):
-            fail_abandoned_runs(instance, connection.name)
-    except BusyError:
-        return True
+    fail_abandoned_runs(instance, connection.name)
     in_flight = dg.RunsFilter(statuses=_IN_FLIGHT, tags={CONNECTION_TAG: connection.name})
-    return instance.get_runs_count(in_flight) > 0
+    return instance.get_runs_count(in_flight) > 0 or is_locked(connection.home, connection.name)

@@ -5,7 +5,7 @@ import warnings
 import dagster as dg
 
 from pdpp_pipeline.assets.collection import Caller
-from pdpp_pipeline.assets.instance import LOCK_HELD_TAG, open_instance
+from pdpp_pipeline.assets.instance import open_instance, process_tags
 from pdpp_pipeline.assets.jobs import connection_assets, sync_job
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import PdppError
@@ -18,7 +18,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 def run_in_process(connection: Connection, caller: Caller) -> None:
     """Fills in the caller's result and findings."""
     name, request = connection.name, caller.request
-    tags = {LOCK_HELD_TAG: "true"}
+    tags = process_tags(name)
     if request.years:
         first, last = map(str, request.years)
         tags |= {

@@ -1,9 +1,11 @@
 """The home's own Dagster instance."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import dagster as dg
+import psutil
 from filelock import FileLock
 
 from pdpp_pipeline.dagster_home import prepare_dagster_home
@@ -11,7 +13,10 @@ from pdpp_pipeline.home import Home
 
 CONNECTION_TAG = "pdpp/connection"
 LOCK_HELD_TAG = "pdpp/lock_held"  # From then on, a run that lives holds its connection's lock.
+_PROCESS_TAG = "pdpp/process"
+_SECONDS_TO_BEGIN = 900
 _UNFINISHED = [
+    dg.DagsterRunStatus.STARTING,
     dg.DagsterRunStatus.NOT_STARTED,
     dg.DagsterRunStatus.STARTED,
     dg.DagsterRunStatus.CANCELING,
@@ -29,11 +34,28 @@ def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
         yield instance
 
 
+def process_tags(name: str) -> dict[str, str]:
+    """By these a later command can tell whether a run still lives."""
+    process = psutil.Process()
+    return {CONNECTION_TAG: name, _PROCESS_TAG: f"{process.pid}@{process.create_time():.0f}"}
+
+
 def fail_abandoned_runs(instance: dg.DagsterInstance, name: str, own_id: str | None = None) -> None:
-    """Those whose process was killed. The caller holds the connection's lock."""
-    tags = {CONNECTION_TAG: name, LOCK_HELD_TAG: "true"}
-    for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED, tags=tags)):
-        if run.run_id != own_id:
-            instance.report_run_failed(
-                run, "Its process was ended. What it had recorded has landed."
-            )
+    """Those whose process was killed. Left as started, they would hold up the schedule."""
+    unfinished = dg.RunsFilter(statuses=_UNFINISHED, tags={CONNECTION_TAG: name})
+    for record in instance.get_run_records(unfinished):
+        process = record.dagster_run.tags.get(_PROCESS_TAG)
+        never_began = time.time() - record.update_timestamp.timestamp() > _SECONDS_TO_BEGIN
+        if never_began if process is None else not _is_alive(process):
+            run = instance.get_run_by_id(record.dagster_run.run_id)
+            if run is not None and not run.is_finished:
+                instance.report_run_failed(run, "Its process ended. What it had recorded is kept.")
+
+
+def _is_alive(tag: str) -> bool:
+    pid, _, started = tag.partition("@")
+    try:
+        process = psutil.Process(int(pid))
+        return abs(process.create_time() - float(started)) < 60 and process.status() != "zombie"
+    except psutil.Error:
+        return False

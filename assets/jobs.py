@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 
 from pdpp_pipeline.assets.collection import Caller, Collection
-from pdpp_pipeline.assets.instance import CONNECTION_TAG
+from pdpp_pipeline.assets.instance import CONNECTION_TAG, process_tags
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.runs.request import RunRequest
@@ -51,7 +51,7 @@ def connection_assets(blueprint: Blueprint, caller: Caller | None = None) -> dg.
         if context.has_partition_key or context.has_partition_key_range:
             span = context.partition_key_range
             years = int(span.start), int(span.end)
-        request = caller.request if caller else _request(step, config)
+        request = caller.request if caller else _request(step, name, config)
         request = dataclasses.replace(request, streams=streams or None, years=years)
         if request.trigger == WEBHOOK:
             yield from _pass_on_deliveries(collection, request)
@@ -81,7 +81,7 @@ def sync_now_job(blueprint: Blueprint) -> dg.JobDefinition:
         checks = {spec.key for spec in current.check_specs()}
         checks |= _totals_checks(map(current.key, current.streams))
         yield from Collection(current, context, Caller(), set(), checks).run(
-            _request(context, config)
+            _request(context, name, config)
         )
 
     @dg.job(
@@ -119,7 +119,8 @@ def _reloaded(blueprint: Blueprint) -> Blueprint:
     return Blueprint.of(connection, blueprint.years.start)
 
 
-def _request(context: dg.OpExecutionContext, config: SyncConfig) -> RunRequest:
+def _request(context: dg.OpExecutionContext, name: str, config: SyncConfig) -> RunRequest:
+    context.instance.add_run_tags(context.run_id, process_tags(name))
     tags = context.run.tags
     if delay := float(tags.get(DELAY_TAG, 0)):
         context.log.info(f"Waiting {delay:.0f} seconds, so that runs do not come like clockwork.")

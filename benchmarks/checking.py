@@ -24,7 +24,8 @@ from pdpp_pipeline.settings.connection import load_connection
 
 connection = load_connection(Home.locate(sys.argv[1]), "bench")
 for trace in sys.argv[2:]:
-    import_trace(connection, Path(trace), start_for_all(connection.manifest, "run"), Ending(), print)
+    start = start_for_all(connection.manifest, "run")
+    import_trace(connection, Path(trace), start, Ending(), print)
     began = time.process_time()
     audit(connection)
 print(time.process_time() - began)

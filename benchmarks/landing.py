@@ -1,4 +1,4 @@
-"""`pdpp replay --into`, which records, validates, resolves keys, commits and audits, by the floor."""
+"""`pdpp replay --into` beside the floor. It records, validates, resolves, commits and audits."""
 
 import argparse
 import sys

@@ -11,7 +11,7 @@ nux:
   enabled: false
 concurrency:
   runs:
-    max_concurrent_runs: 2
+    max_concurrent_runs: 4
   pools:
     granularity: run
     default_limit: 1

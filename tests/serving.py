@@ -85,5 +85,9 @@ def browser_page(width=1500, height=900):
         )
         page = browser.new_page(viewport={"width": width, "height": height})
         page.set_default_timeout(120_000)
-        yield page
+        try:
+            yield page
+        except Exception:
+            print(page.locator("body").aria_snapshot())  # pytest shows it with the failure.
+            raise
         browser.close()

@@ -75,7 +75,7 @@ def test_nothing_is_coerced(bench):
 
 def test_values_that_json_libraries_refuse_land(bench):
     source = bench.add(stream(fields={"text": TEXT, "x": {"type": "number"}}))
-    line = b'{"type":"RECORD","stream":"items","key":"a","data":{"id":"a","text":"\\ud83d!","x":1e999}}\n'
+    line = wire(record("a", text="\ud83d!", x=0)).replace(b": 0", b": 1e999")
     assert source.plays(wire(line, done(1))).sync().status == "succeeded"
     assert source.rows("text, x, _rescued::VARCHAR AS r") == [
         {"text": "\ufffd!", "x": None, "r": '{"x":1E+999}'}

@@ -14,10 +14,12 @@ import pytest
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.notices import report_problems
 from pdpp_pipeline.runs.actions import resume
+from pdpp_pipeline.runs.inputs import reads_files
 from pdpp_pipeline.runs.timetable import jitter_seconds, ticks
 from pdpp_pipeline.runs.unattended import due_run, problems_to_report, refusal_of_tick
 from pdpp_pipeline.runtime.control import waiting_prompt
 from pdpp_pipeline.runtime.masking import Masker, Secrets
+from pdpp_pipeline.settings.adding import add_connection
 from pdpp_pipeline.settings.secrets import SecretStore
 from tests.support import eventually, progress, record, state, stream, wire
 
@@ -266,3 +268,13 @@ def test_one_notice_a_problem(bench, notices):
         result = source.send(error={"message": "The site is down."} if fails else None)
         report_problems(bench.home, "c", problems_to_report(result, []), print)
     assert ["The site is down." in notice["message"] for notice in notices] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("options", "is_files"), [({"path": "mail.mbox"}, True), ({"imap": "true"}, False)]
+)
+def test_a_connector_that_can_read_files_or_sign_in_is_judged_by_its_settings(
+    bench, options, is_files
+):
+    connection, _ = add_connection(bench.home, "mail", {"connector": "gmail"}, options, {})
+    assert reads_files(connection) == is_files

@@ -1,4 +1,4 @@
-"""`pdpp up`, with a real daemon and a real browser. One start serves a day in the life of a home."""
+"""`pdpp up`, with a real daemon and a real browser. One start serves for all of it."""
 
 import hashlib
 import hmac
@@ -27,13 +27,10 @@ def order(year):
     return record(f"o{year}", text="x", at=f"{year}-06-01T00:00:00Z")
 
 
-def add_while_up(bench, name, script, **settings):
-    source = bench.add(
-        name=name, watch=False, **{k: v for k, v in settings.items() if k != "schedule"}
-    )
-    source.script(script).configure(
-        watch=True, **{k: v for k, v in settings.items() if k == "schedule"}
-    )
+def add_while_up(bench, name, script, values=None, **settings):
+    """The connector is in place before anything may start it."""
+    source = bench.add(name=name, watch=False, values=values).script(script)
+    source.configure(watch=True, **settings)
     return source
 
 
@@ -41,14 +38,14 @@ def test_a_day_under_up(bench):
     bench.now = system_clock() - timedelta(days=1)
     this_year = bench.now.year
     shop = bench.add(stream(when="at"), name="shop", freeze_years=True)
-    for _ in range(2):
-        shop.send(order(this_year - 3), order(this_year))
+    shop.send(order(this_year - 3), order(this_year))
     bench.add(name="leaky").plays(whole_run(record("a", text="x"), skip()))
     bench.add(name="broken").plays(b"{oops\n")
-    bench.pdpp("sync", "leaky", "broken", status=1)
+    bench.pdpp("sync", "shop", "leaky", "broken", status=1)
     hooked = bench.add(name="hooked", top=WEBHOOK, env={"HOOK": SIGNING_SECRET}).script("""
         deliveries = start()["webhook_deliveries"]
-        send(*(record(d["id"], text=d["body"]) for d in deliveries), state(1), done(len(deliveries)))
+        send(*(record(d["id"], text=d["body"]) for d in deliveries))
+        send(state(1), done(len(deliveries)))
     """)
 
     with up(bench) as served:
@@ -112,7 +109,7 @@ def deliver_webhooks(bench, served):
 
 def launch_backfill(page, served, years):
     page.goto(f"{served.url}/assets/shop/items")
-    page.get_by_role("button", name=re.compile("^Materialize")).first.click()
+    page.get_by_role("button", name=re.compile("Materialize")).first.click()
     dialog = page.get_by_role("dialog")
     field = dialog.get_by_role("textbox").first
     field.fill(years)

@@ -54,7 +54,8 @@ def _show_parting(parting: Parting | None) -> None:
         say("The traces are the same, byte for byte.")
         return
     say(
-        f"They part at byte {parting.byte_offset}, on line {parting.line}, at record {parting.record}."
+        f"They part at byte {parting.byte_offset}, on line {parting.line},"
+        f" at record {parting.record}."
     )
     say(f"  both:     {parting.before!r}")
     for label, side in (("sent:", parting.sent), ("received:", parting.received)):

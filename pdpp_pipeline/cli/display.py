@@ -15,7 +15,7 @@ from pdpp_pipeline.traces.store import Trace, file_chunks
 if TYPE_CHECKING:
     from pdpp_pipeline.checks.findings import Finding
 
-_STDERR_BYTES, _STDERR_LINES = 2000, 8
+_STDERR_BYTES, _STDERR_LINES = 4000, 25
 
 
 def run_document(result: RunResult, home: Home | None) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def show_error(result: RunResult, home: Home | None) -> None:
         return
     error = run_document(result, home)["error"]
     tell(f"Error: {result.cause}")
-    if result.error.kind in ("unreadable", "violation"):
+    if result.error.kind in ("unreadable", "violation") and (error["before"] or error["after"]):
         for side in ("before", "after"):
             tell(f"  {side + ':':8}{error[side].replace(chr(10), chr(92) + 'n')}")
     if error.get("stderr"):

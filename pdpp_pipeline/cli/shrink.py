@@ -58,7 +58,8 @@ def shrink(trace: str, manifest: Path | None, out: BinaryIO, keep_values: bool) 
     out.writelines(lines)
     status = f" with --exit-code {trial.exit_code}" if "exit_status" in words else ""
     tell(
-        f"{counted(len(lines), 'line')}, which still show {words}{status}. Read them before you share them."
+        f"{counted(len(lines), 'line')}, which still show {words}{status}."
+        " Read them before you share them."
     )
 
 

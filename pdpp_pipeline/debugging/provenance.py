@@ -29,7 +29,8 @@ def lines_behind(connection: Connection, stream: str, key: str) -> list[SourceLi
     with closing(duck.connect()) as database:
         for state, table in states.items():
             if table.files:
-                query = f"SELECT {state}, _run_id, _offset FROM {duck.parquet(table.paths)} WHERE _key = ?"
+                rows = duck.parquet(table.paths)
+                query = f"SELECT {state}, _run_id, _offset FROM {rows} WHERE _key = ?"
                 found += database.execute(query, [key]).fetchall()
     found.sort(key=lambda row: (sequence_of(row[1]), row[2]), reverse=True)
     return [

@@ -1,6 +1,5 @@
 """Landing a trace that was recorded elsewhere. It commits no cursor and freezes no year."""
 
-import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -24,6 +23,7 @@ from pdpp_pipeline.runs.settling import begin, settle
 from pdpp_pipeline.runtime.masking import Masker, Secrets
 from pdpp_pipeline.runtime.preflight import known_secrets
 from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.traces.archive import digest_of
 from pdpp_pipeline.traces.store import RunNotes, Trace, file_chunks, new_run_id
 
 
@@ -92,10 +92,10 @@ def _landed_before(connection: Connection, size: int, chunks: Iterable[bytes]) -
     """Only a trace of the same size is worth reading."""
     with open_ledger(connection.home, connection.name) as ledger:
         candidates = runs_of_size(ledger, size)
-    digest = _digest(chunks) if candidates else None
+    digest = digest_of(chunks) if candidates else None
     for run in candidates:
         trace = Trace(connection.home, run.run_id)
-        if trace.exists and digest == _digest(trace.chunks()):
+        if trace.exists and digest == digest_of(trace.chunks()):
             return msgspec.structs.replace(
                 run.result,
                 trace=str(trace.path),
@@ -105,10 +105,3 @@ def _landed_before(connection: Connection, size: int, chunks: Iterable[bytes]) -
                 skipped=True,
             )
     return None
-
-
-def _digest(chunks: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.hexdigest()

@@ -40,7 +40,9 @@ def reads_files(connection: Connection) -> bool:
     if required - {"filesystem", "interactive"}:
         return False
     if "path" in declared.path_options(connection.manifest):
-        return bool(connection.settings.options.get("path")) or "filesystem" in required
+        # Without its path, a connector that can also go to the network does.
+        is_offline = "network" not in connection.manifest.requirements.bindings
+        return is_offline or bool(connection.settings.options.get("path"))
     return "filesystem" in required or bool(input_paths(connection))
 
 

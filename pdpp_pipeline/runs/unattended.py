@@ -58,10 +58,11 @@ def due_run(connection: Connection, memory: dict[str, Any], now: datetime) -> st
         )
         # New files are the owner's own act, so a pause does not hold them back.
         is_new = files.fingerprint not in (standing.input_seen, memory.get("files_tried"))
-        rest = timedelta(seconds=policy_seconds(connection, "minimum_interval_seconds") or 0)
-        is_rested = standing.last_started_at is None or now >= standing.last_started_at + rest
+        # A folder of logs changes all day, and must not be synced at every pause.
+        rest = policy_seconds(connection, "minimum_interval_seconds") or 0
+        is_rested = now.timestamp() >= memory.get("files_tried_at", 0) + rest
         if has_arrived and is_new and is_rested:
-            memory["files_tried"] = files.fingerprint
+            memory |= {"files_tried": files.fingerprint, "files_tried_at": now.timestamp()}
             return "new_files"
     is_unattended = connection.settings.schedule is not None or watches_files(connection)
     is_due = is_unattended and standing.retry_at is not None and refusal is None

@@ -79,14 +79,14 @@ def archived_chunks(path: Path, offset: int = 0) -> Iterator[bytes]:
 
 def holds_exactly(path: Path, chunks: Iterable[bytes]) -> bool:
     """Whether the archive can be read to its end, and gives these very bytes."""
-    expected = _digest(chunks)
+    expected = digest_of(chunks)
     try:
-        return _digest(archived_chunks(path)) == expected
+        return digest_of(archived_chunks(path)) == expected
     except (OSError, pa.ArrowException):
         return False
 
 
-def _digest(chunks: Iterable[bytes]) -> bytes:
+def digest_of(chunks: Iterable[bytes]) -> bytes:
     digest = hashlib.sha256()
     for chunk in chunks:
         digest.update(chunk)
