@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from datetime import timedelta
 
 import dagster as dg
@@ -117,6 +118,23 @@ def test_a_crash_is_a_transform_bug_at_its_line(source, judged):
     assert verdict(diagnosis) == ("transform_bug", "connector")
     assert f"KeyError in connector.py, line {line}" in cited(diagnosis, "stderr")[0].text
     assert cited(diagnosis, "span")[0].span.startswith("S1")
+
+
+def test_a_kit_connector_that_misses_a_field_in_its_input_is_schema_drift(bench, judged):
+    source = bench.add(ITEMS, command=[sys.executable, "connector.py"]).script("""
+        from pathlib import Path
+        from pdpp_pipeline.connectors.kit import main
+        def collect(run):
+            item = json.loads(Path("input.json").read_bytes())
+            run.emit("items", {"id": "a", "text": item["title"], "n": 1})
+        main(collect, Path("manifest.json"))
+    """)
+    (source.folder / "input.json").write_text(json.dumps({"title": PRIVATE}))
+    assert source.sync().status == "succeeded"
+    (source.folder / "input.json").write_text(json.dumps({"name": PRIVATE}))
+    diagnosis = judged(source.sync())
+    assert verdict(diagnosis) == ("schema_drift", "source")
+    assert "field title" in cited(diagnosis, "span")[0].text
 
 
 def test_a_delivery_of_another_form_is_webhook_contract_drift(source, judged):
@@ -237,6 +255,7 @@ def test_a_built_in_connector_given_a_changed_delivery(bench, judged):
     delivery["body"] = json.dumps({"event": json.loads(delivery["body"])})
     diagnosis = judged(sync(connection, RunRequest(deliveries=(delivery,))))
     assert verdict(diagnosis) == ("webhook_contract_drift", "source")
+    assert "connector.webhook." in cited(diagnosis, "span")[0].text
     assert diagnosis.agents_md.endswith("connectors/github/AGENTS.md")
 
 

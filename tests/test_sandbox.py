@@ -30,6 +30,7 @@ def site(tmp_path_factory):
         yield bench, client
 
 
+@pytest.mark.system
 def test_every_page_needs_the_token_the_host_and_the_origin(site):
     _, client = site
     assert client.get("").status_code == 200
@@ -44,6 +45,7 @@ def test_every_page_needs_the_token_the_host_and_the_origin(site):
     assert "default-src 'none'" in client.get("").headers["content-security-policy"]
 
 
+@pytest.mark.system
 def test_every_link_leads_to_a_page_and_no_text_becomes_markup(site):
     bench, client = site
     declared = stream(MARKUP, fields={MARKUP: INTEGER, "kind": TEXT})
@@ -70,6 +72,7 @@ def test_every_link_leads_to_a_page_and_no_text_becomes_markup(site):
     assert "is not JSON" in pages["/pdpp/"] and "never run" in pages["/pdpp/"]
 
 
+@pytest.mark.system
 def test_a_wrong_address_is_explained(site):
     bench, client = site
     run_id = bench.add(name="short").send().run_id
@@ -85,6 +88,7 @@ def test_a_wrong_address_is_explained(site):
         assert (response.status_code, words in response.text) == (404, True), path
 
 
+@pytest.mark.system
 def test_the_form_answers_a_prompt_once_and_leaves_nothing_on_disk(site):
     bench, client = site
     source = bench.add(name="bank").script(ASKS_FOR_A_CODE)
@@ -102,6 +106,7 @@ def test_the_form_answers_a_prompt_once_and_leaves_nothing_on_disk(site):
     assert not bench.files_with("48151623")
 
 
+@pytest.mark.system
 def test_the_token_is_private_is_in_no_link_and_ends_with_the_server(bench, monkeypatch):
     assert page_url(bench.home, "c") is None
     with serving(bench) as url:

@@ -1,10 +1,12 @@
 """The sandbox page in Chromium. With SCREENSHOTS=docs/images it takes the manual's pictures."""
 
+import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from pdpp_pipeline.traces.store import Trace
@@ -45,7 +47,9 @@ def page(bench):
 def picture(page, name):
     if folder := os.environ.get("SCREENSHOTS"):
         page.mouse.move(0, 0)
-        page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
+        image = Image.open(io.BytesIO(page.screenshot(full_page=True))).convert("RGB")
+        few_colours = image.quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+        few_colours.save(Path(folder) / f"{name}.png", optimize=True)
 
 
 def test_from_a_red_check_to_the_offending_bytes(bench, page):

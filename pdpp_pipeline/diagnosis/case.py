@@ -71,6 +71,12 @@ class Case:
         """Of the run's own failure: a request that worked on another try is none."""
         return next(iter(failures(self.spans)), None) if self.result.error else None
 
+    @property
+    def lacks_a_field(self) -> bool:
+        """Whether the connector crashed on a key that its own code spells out."""
+        attributes = self.failed_span.span.attributes if self.failed_span else {}
+        return attributes.get("exception.type") == "KeyError" and spans.ERROR_FIELD in attributes
+
     @cached_property
     def http_status(self) -> int | None:
         status = self.failed_span and self.failed_span.span.attributes.get(spans.HTTP_STATUS)

@@ -19,6 +19,8 @@ _SPAN_FACTS = {
     spans.ERROR_FIELD: "field",
     spans.HTTP_STATUS: "HTTP",
     spans.API_VERSION: "API version",
+    "code.file.path": "in",
+    "code.line.number": "line",
 }
 
 
@@ -54,15 +56,15 @@ def _check(case: Case, symptom: Symptom) -> Evidence:
 
 
 def _span_of_first_symptom(case: Case) -> Placed | None:
-    """A span that failed at its line; or else the batch that holds the line."""
+    """A span that failed at its line or with its code; or else the batch that holds the line."""
     place: Place | None = case.symptoms[0].place_in(case.origin.run_id) if case.symptoms else None
     if place is None or place.run_id != case.origin.run_id:
         return None
     stream, found = case.symptoms[0].finding.stream, None
     for placed in case.spans:
         span, offset = placed.span, placed.span.attributes.get(spans.OFFSET)
-        is_delivery = span.name in (spans.WEBHOOK_DECODE, spans.WEBHOOK_HANDLE)
-        if span.failed and span.name != spans.RUN and (offset == place.offset or is_delivery):
+        has_its_code = span.attributes.get(spans.ERROR_TYPE) == case.symptoms[0].problem.kind
+        if span.failed and (offset == place.offset or has_its_code):
             return placed
         is_batch = span.name == spans.BATCH and span.attributes.get(spans.STREAM) == stream
         if is_batch and isinstance(offset, int) and offset <= place.offset:

@@ -71,7 +71,7 @@ def _of_fault(case: Case, fault: Fault) -> Cause:
     if crash and crash.exception in codes.MISSING_MODULE:
         return causes.NOT_STARTED
     if crash and crash.exception in codes.MISHANDLING:
-        return causes.CRASHED
+        return causes.SHAPE_CHANGED if case.lacks_a_field and case.last_good else causes.CRASHED
     return (crash and codes.by_exception(crash.exception)) or causes.UNDECIDED_FAILURE
 
 
