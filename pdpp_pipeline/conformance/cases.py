@@ -1,10 +1,9 @@
 """Run the steps of a case, on copies of its fixtures that are the same in every checkout."""
 
 import json
-import os
-import shutil
+import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,28 +12,24 @@ from pdpp_pipeline.errors import UsageError
 
 from .blob_server import BlobServer
 from .bundle import Bundle, BundleError, Case, Json, Step
-from .process import Outcome, run_connector, scratch_environment, start_message
-
-_FIRST_MTIME = 1_767_225_600  # 2026-01-01T00:00:00Z
-_DAY = 86_400
+from .description import read_description
+from .process import Outcome, parse_line, run_connector, scratch_environment, start_message
+from .staging import Stage
 
 
 def run_case(bundle: Bundle, case: Case, scratch: Path) -> Iterator[tuple[Step, Outcome]]:
+    description = read_description(bundle.folder)
+    if description and description.stand_in:
+        yield from _run_on_stand_in(bundle, case, scratch)
+        return
     options: Json = {}
     env: dict[str, str] = {}
     state: Json = {}
-    stage = _Stage(bundle, scratch / "input")
+    stage = Stage(bundle, scratch / "input")
     with closing(BlobServer()) as blobs:
         for number, step in enumerate([case, *case.then]):
-            mtime = _FIRST_MTIME + number * _DAY
-            options |= step.options
-            for name in step.options.keys() & bundle.path_options():
-                value = step.options[name]
-                if isinstance(value, list):
-                    options[name] = [stage.copy(path, mtime) for path in value]
-                else:
-                    options[name] = stage.copy(value, mtime)
-            env |= {k: v.replace("{bundle}", str(bundle.folder)) for k, v in step.env.items()}
+            options |= stage.options_of(step, number)
+            env |= stage.env_of(step)
             start = start_message(bundle, options, None if step.full else state)
             environment = scratch_environment(scratch) | blobs.environment | env
             if step.webhook_deliveries:
@@ -62,30 +57,26 @@ def _run_offline(bundle: Bundle, step: Step, start: Json, environment: dict[str,
     return replace(outcome, messages=json.loads(steady))
 
 
-class _Stage:
-    """Copies go by their last name, so `before/home` and `after/home` are one folder changing."""
+def _run_on_stand_in(bundle: Bundle, case: Case, scratch: Path) -> Iterator[tuple[Step, Outcome]]:
+    """It needs made-up credentials and perhaps a browser, which verify's rig provides."""
+    from pdpp_pipeline.settings.connection import read_manifest
 
-    def __init__(self, bundle: Bundle, folder: Path) -> None:
-        self._bundle, self._folder = bundle, folder
+    from .findings import Findings
+    from .rig import Rig
+    from .subject import Target, load_subject
 
-    def copy(self, relative: str, mtime: int) -> str:
-        source = self._bundle.folder / relative
-        target = self._folder / source.resolve().name
-        self._folder.mkdir(exist_ok=True)
-        _mirror(source, target, mtime)
-        return str(target)
-
-
-def _mirror(source: Path, target: Path, mtime: int) -> None:
-    """Make `target` equal `source`. A file that is equal already keeps its time."""
-    if target.is_dir() and not source.is_dir():
-        shutil.rmtree(target)
-    elif target.is_file() and not source.is_file():
-        target.unlink()
-    if source.is_dir():
-        target.mkdir(exist_ok=True)
-        for name in {path.name for folder in (source, target) for path in folder.iterdir()}:
-            _mirror(source / name, target / name, mtime)
-    elif source.is_file() and not (target.exists() and target.read_bytes() == source.read_bytes()):
-        shutil.copyfile(source, target)
-        os.utime(target, (mtime, mtime))
+    target = Target.of_bundle(bundle.folder)
+    subject = load_subject(target, read_manifest(target.manifest_path))
+    state: Json = {}
+    with ExitStack() as resources:
+        session = Rig(subject, Findings(), resources, (scratch, scratch)).session(case, 0)
+        for _ in range(1 + len(case.then)):
+            step = session.advance()
+            trial = session.run("smoke", None if step.full else state)
+            state |= {} if step.webhook_deliveries else trial.cursors
+            # From the files, in which planted secrets are masked.
+            output = re.sub(rb"127\.0\.0\.1:\d+", b"{stand-in}", trial.trace.read_bytes())
+            errors = trial.trace.with_suffix(".stderr").read_text(errors="replace")
+            messages, ending = list(map(parse_line, output.splitlines())), trial.ending
+            exit_code = -1 if ending.exit_code is None else ending.exit_code
+            yield step, Outcome(messages, exit_code, errors, ending.stop == "timeout")

@@ -143,7 +143,7 @@ def _converse(process: "subprocess.Popen[bytes]", start: Json, answer: Json | No
     _send(process.stdin, start)
     with process.stdout:
         for line in process.stdout:
-            message = _parse(line)
+            message = parse_line(line)
             messages.append(message)
             if message.get("type") == "INTERACTION":
                 reply = {"type": "INTERACTION_RESPONSE", "request_id": message.get("request_id")}
@@ -166,7 +166,7 @@ def _close(stdin: IO[bytes]) -> None:
         stdin.close()
 
 
-def _parse(line: bytes) -> Json:
+def parse_line(line: bytes) -> Json:
     with suppress(ValueError):
         if isinstance(message := json.loads(line.decode()), dict):
             return message

@@ -1,0 +1,1 @@
+"""Starting a new connector: templates, and a manifest drafted from sample records."""

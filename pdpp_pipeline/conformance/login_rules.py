@@ -1,0 +1,99 @@
+"""The verifier: whichever way a login goes wrong, nothing is extracted."""
+
+import re
+
+from pdpp_pipeline.protocol import messages as wire
+
+from .bundle import Case
+from .message_rules import prompts_declared
+from .rig import Login, Rig, Session
+from .trial import Trial
+
+_LOGIN_CODE = re.compile(r"auth|login|sign_?in|credential|session")
+
+
+def judge_login(rig: Rig, used: Session, first: Trial) -> None:
+    """`used` is the connection that made the first run, and has whatever session that left."""
+    findings, subject = rig.findings, rig.subject
+    description = subject.description
+    verifier = description.verifier if description else None
+    prompts = {*map(str, prompts_declared(subject.manifest))}
+    prompts |= {said.message.kind for said in first.said(wire.Interaction)}
+    needs_login = bool(subject.secret_names or prompts & {"credentials", "otp"})
+    needs_login |= "manual_action" in prompts and subject.needs_binding("browser_automation")
+    if not verifier and (not needs_login or (description and description.no_login)):
+        said = description.no_login if description else None
+        findings.explain_the_rest(f"It needs no login. {said or ''}".strip(), "verifier")
+        return
+    if description and not verifier:
+        message = "It needs a login, and bundle.json has no verifier. Describe its two gates there."
+        findings.fail("has_verifier", message)
+    elif verifier:
+        findings.shown("has_verifier")
+    else:
+        findings.not_shown("has_verifier", "There is no bundle.json to describe one.")
+
+    is_optional = bool(verifier and verifier.options is not None)
+    # A run that differs only in its login has succeeded, so a failure is the login's doing.
+    has_control = first.succeeded and not is_optional
+
+    def connection() -> Session:
+        if not (verifier and is_optional):
+            return rig.session(subject.main_case)
+        session = rig.session(Case(name="login", options=verifier.options or {}, env=verifier.env))
+        session.stand_in = verifier.stand_in or session.stand_in
+        return session
+
+    trial = connection().run("no credentials", login=Login(credentials="none"))
+    required = (subject.manifest.credentials_schema or {}).get("required")
+    if verifier or required or trial.said(wire.Interaction) or _blames_login(trial):
+        shown = has_control or _blames_login(trial)
+        _judge(rig, "stops_without_credentials", trial, "with no credentials", shown)
+    else:
+        findings.not_shown("stops_without_credentials", "Its credentials are optional.")
+
+    session = connection()
+    can_play = bool(
+        verifier and verifier.identity_path if session.step.cassette else session.stand_in
+    )
+    refusals = rig.dead_end.logins_refused
+    trial = session.run("login refused", login=Login("refuses", "wrong"))
+    was_refused = can_play or is_optional or rig.dead_end.logins_refused > refusals
+    if not (was_refused or _blames_login(trial)):
+        reason = "Nothing here can refuse its login. Give the bundle a stand-in or a cassette."
+        findings.explain_the_rest(reason, "verifier")
+        return
+    shown = has_control or _blames_login(trial) or rig.dead_end.logins_refused > refusals
+    _judge(rig, "stops_when_refused", trial, "although the source refused the login", shown)
+
+    if can_play:
+        trial = connection().run("signed out after login", login=Login("signs_out"))
+        _judge(rig, "gate_after_login", trial, "although the login gave it no account", shown)
+    if can_play and has_control:
+        with used.aside():
+            trial = used.run("session expired", first.cursors, login=Login("refuses"))
+        _judge(rig, "gate_before_login", trial, "on a session that had expired", True)
+    findings.explain_the_rest("The evidence has no source that can sign it in and out.", "verifier")
+
+
+def _blames_login(trial: Trial) -> bool:
+    fault = trial.verdict.fault
+    if fault is None or fault.kind != "connector":
+        return False
+    return fault.recovery_hint == "refresh_credentials" or bool(
+        _LOGIN_CODE.search(fault.code or "")
+    )
+
+
+def _judge(rig: Rig, rule: str, trial: Trial, when: str, is_about_login: bool) -> None:
+    advice = "Check who is signed in before extracting, and fail the run if nobody is."
+    if trial.records:
+        first = trial.records[0]
+        message = f"It sent records {when}. {advice}"
+        rig.findings.fail(rule, message, first.place, first.stream, len(trial.records))
+    elif trial.succeeded:
+        rig.findings.fail(rule, f"It reported success {when}. {advice}", trial.end)
+    elif is_about_login:
+        rig.findings.shown(rule)
+    else:
+        rig.findings.not_shown(rule, f"The run failed for another reason. {trial.why_it_failed}")
