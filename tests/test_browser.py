@@ -1,6 +1,5 @@
 """The browser bindings, and the example bundle in real Chromium."""
 
-import json
 import os
 import runpy
 import shlex
@@ -45,7 +44,8 @@ def browser_processes(profile):
 def offline_chromium(tmp_path, monkeypatch):
     """The real one, unable to look up any name."""
     rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    command = shlex.join([program("chromium"), rules, "--no-proxy-server"])
+    log = f"--log-net-log={tmp_path / 'requests.json'}"
+    command = shlex.join([program("chromium"), rules, "--no-proxy-server", log])
     wrapper = tmp_path / "offline-chromium"
     wrapper.write_text(f'#!/bin/sh\nexec {command} "$@"')
     wrapper.chmod(0o700)
@@ -141,6 +141,8 @@ def test_an_optional_browser_may_be_absent(bench):
 def test_the_example_signs_in_once_and_freezes_its_years(bench, shop):
     source = connect(bench, shop, freeze_years=True)
     assert sync_with_owner(source, otp=CODE).status == "succeeded"
+    requests = (bench.folder / "requests.json").read_text()
+    assert f"{shop.url}/login" in requests and "passwordsleakcheck" not in requests
     stored = {row["id"]: row for row in source.rows("id, title, total_cents", "orders")}
     assert stored == {
         o["id"]: {"id": o["id"], "title": o["title"], "total_cents": o["cents"]}
@@ -234,4 +236,5 @@ def test_the_example_passes_verify(bench):
     program("chromium")
     report = bench.pdpp("verify", EXAMPLE, "--json")
     statuses = {name: category["status"] for name, category in report["categories"].items()}
-    assert set(statuses.values()) == {"passed"}, json.dumps(report["categories"], indent=1)
+    passed = dict.fromkeys(("wire", "verifier", "completeness"), "passed")
+    assert statuses == passed | {"incremental": "not_shown"}  # It keeps no cursor.

@@ -14,7 +14,13 @@ class Failure(Exception):
 
     def __init__(self, code: str, message: str, hint: str) -> None:
         super().__init__(message)
-        self.error = {"code": code, "message": message, "recovery_hint": hint}
+        retryable = hint == "retry_by_runtime"
+        self.error = {
+            "code": code,
+            "message": message,
+            "retryable": retryable,
+            "recovery_hint": hint,
+        }
 
 
 class Run:

@@ -24,6 +24,7 @@ _NAMES = (
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 )
+_NO_ACCOUNT_LIST = json.dumps({"urls": {"list_accounts_url": {"url": "data:,"}}})
 _FLAGS = (
     *("--remote-debugging-address=127.0.0.1", "--remote-debugging-port=0"),
     # Chromium shuts down when this pipe closes, and the system closes it however we end.
@@ -31,6 +32,8 @@ _FLAGS = (
     *("--no-first-run", "--no-default-browser-check", "--hide-crash-restore-bubble"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--disable-domain-reliability", "--disable-breakpad", "--disable-quic", "--no-pings"),
+    # These two call Google in spite of the switches above, so they are given nowhere to call.
+    *("--component-updater=url-source=data:,", "--gaia-config-contents=" + _NO_ACCOUNT_LIST),
     "--disable-default-apps",
     "--disable-component-extensions-with-background-pages",
     "--disable-features=AutofillServerCommunication,MediaRouter,NetworkTimeServiceQuerying,"
@@ -39,10 +42,12 @@ _FLAGS = (
     *("--password-store=basic", "--use-mock-keychain"),
 )
 _WITH_PIPE_AT_3_AND_4 = ("/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh")
-# What is typed into a form is not to be saved in the home.
+# What is typed into a form is neither saved in the home nor checked with Google.
 _PREFERENCES = {
     "credentials_enable_service": False,
     "autofill": {"profile_enabled": False, "credit_card_enabled": False},
+    "profile": {"password_manager_leak_detection": False},
+    "signin": {"allowed": False, "allowed_on_next_startup": False},
     "search": {"suggest_enabled": False},
     "net": {"network_prediction_options": 2},
 }

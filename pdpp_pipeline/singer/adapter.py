@@ -30,7 +30,7 @@ _QUIET_SECONDS = 0.2
 class _Failure(Exception):
     def __init__(self, code: str, message: str, hint: str = "unknown") -> None:
         super().__init__(code, message, hint)
-        self.error = {"code": code, "message": message, "recovery_hint": hint}
+        self.error = {"code": code, "message": message, "retryable": False, "recovery_hint": hint}
 
 
 def main() -> NoReturn:
@@ -43,15 +43,15 @@ def main() -> NoReturn:
     except _Failure as failure:
         error = failure.error
     except TapError as failure:
-        error = {"code": "tap_failed", "message": f"{failure} Look at the run's stderr."}
+        error = _Failure("tap_failed", f"{failure} Look at the run's stderr.").error
     except (PdppError, msgspec.ValidationError) as failure:
-        error = {"code": "bundle_unusable", "message": str(failure)}
+        error = _Failure("bundle_unusable", str(failure)).error
     except sqlite3.Error as failure:
         message = (
             f"singer.sqlite in the working folder cannot be used: {failure}. If it is damaged,"
             " delete it and sync with --full."
         )
-        error = {"code": "index_unusable", "message": message}
+        error = _Failure("index_unusable", message).error
     status = "failed" if error else "succeeded"
     out.send("DONE", status=status, records_emitted=out.records, error=error)
     out.flush()
@@ -105,8 +105,8 @@ class _TapRun:
         state = self._cursors.state_for(keys)
         translator = Translator(self._by_any_name(catalog), keys, known, self._out, state)
         for id, stream in wanted.items():
-            if cursor := self._cursors.stored.get(stream.name):
-                known.confirm(stream.identity, cursor.index_token)
+            if landed := self._cursors.stored.get(stream.name):
+                known.confirm(stream.identity, landed.index_token)
             translator.compare(stream, catalog[id].supported_schema, catalog[id].key)
         selection = {"streams": [entry.selection(id in wanted) for id, entry in catalog.items()]}
         with self._runner.start(self._arguments(selection, state)) as tap:

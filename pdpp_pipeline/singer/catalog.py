@@ -92,7 +92,9 @@ class Entry:
         ]
 
     def _said(self, *names: str) -> Any:
-        own = next((item["metadata"] for item in self._metadata if not item["breadcrumb"]), {})
+        own: Json = next(
+            (item["metadata"] for item in self._metadata if not item["breadcrumb"]), {}
+        )
         return next(filter(None, (self.document.get(n) or own.get(n) for n in names)), None)
 
 

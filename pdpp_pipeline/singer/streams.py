@@ -125,7 +125,7 @@ def _usable(field: Json, root: Json) -> Json:
 
 
 def _definitions(root: Json) -> Json:
-    shared = {key: root[key] for key in ("$defs", "definitions") if key in root}
+    shared: Json = {key: root[key] for key in ("$defs", "definitions") if key in root}
     return shared if shared and _is_schema(shared) else {}
 
 
