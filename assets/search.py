@@ -2,6 +2,7 @@
 
 import dagster as dg
 
+from pdpp_pipeline.assets.instance import CONNECTION_TAG, fail_abandoned_runs, process_tags
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.reading.index import indexes_of, update_indexes
@@ -9,9 +10,12 @@ from pdpp_pipeline.reading.tokens import digest
 from pdpp_pipeline.runs.pending import run_marker
 from pdpp_pipeline.settings.connection import load_connection
 
-# Not the connection's own tag: a schedule skips its tick while a run with that one is under way.
-SEARCH_TAG = "pdpp/search_index"
 _SENSOR_SECONDS = 60
+
+
+def search_tag(name: str) -> str:
+    """Not the connection's own: a schedule skips its tick while a run with that is under way."""
+    return f"{name}._search"
 
 
 def search_definitions(blueprint: Blueprint) -> dg.Definitions:
@@ -27,6 +31,8 @@ def search_definitions(blueprint: Blueprint) -> dg.Definitions:
         description="The index behind `pdpp search`, over each stream's `lexical_fields`.",
     )
     def search_index(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+        if context.run.tags.get(CONNECTION_TAG) in (None, search_tag(name)):
+            context.instance.add_run_tags(context.run.run_id, process_tags(search_tag(name)))
         try:
             done = update_indexes(load_connection(home, name), context.log.info).values()
         except PdppError as error:
@@ -43,7 +49,7 @@ def search_definitions(blueprint: Blueprint) -> dg.Definitions:
         f"{name}_search_index",
         selection=dg.AssetSelection.assets(search_index),
         description="Brings the search index up to date.",
-        run_tags={SEARCH_TAG: name},
+        run_tags={CONNECTION_TAG: search_tag(name)},
         executor_def=dg.in_process_executor,
     )
 
@@ -55,6 +61,7 @@ def search_definitions(blueprint: Blueprint) -> dg.Definitions:
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def upkeep(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        fail_abandoned_runs(context.instance, search_tag(name))  # Each would hold a slot for good.
         if run_marker(home, name).exists():
             return dg.SkipReason("A run of this connection is in progress.")
         try:

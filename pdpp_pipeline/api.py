@@ -37,7 +37,7 @@ class Reader:
 
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         """The default is PDPP_HOME, or else ./.pdpp-data."""
-        located = Home.locate(home and os.fspath(home))
+        located = Home.locate(None if home is None else os.fspath(home))
         if not located.lake.is_dir():
             raise UsageError(
                 f"There is no home at {located.root}. Pass its path, or set PDPP_HOME."

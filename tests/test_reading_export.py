@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from pdpp_pipeline.blobs import BlobStore
 from pdpp_pipeline.cli import pdpp
 from pdpp_pipeline.errors import PdppError, UsageError
-from pdpp_pipeline.reading.export import export
+from pdpp_pipeline.reading.export import export, exportable
 from tests.support import INTEGER, MAYBE_TEXT, delete, record, stream
 
 FORMULA = '=SUM(1,2)\n"é"\u2028\x1b[2J'
@@ -65,6 +65,13 @@ def test_blobs_manifests_and_history_come_too(bench, source, tmp_path):
     assert report.files["items.jsonl"] == 2 and len(list(out.glob("earlier-manifests/*"))) == 1
     assert json.loads((out / "history/items__versions.jsonl").read_text())["text"] == "deleted"
     assert json.loads((out / "history/items__tombstones.jsonl").read_text())["_key"] == "gone"
+
+
+def test_a_connection_whose_connector_is_gone_can_be_exported(bench, source, tmp_path):
+    (source.folder / "manifest.json").unlink()
+    assert export(exportable(bench.home, "c"), tmp_path / "out").files["items.parquet"] == 2
+    with pytest.raises(UsageError, match="no connection"):
+        exportable(bench.home, "d")
 
 
 def test_an_export_that_fails_leaves_nothing(bench, source, tmp_path):

@@ -35,8 +35,10 @@ def export(
     DIR must be new or empty.
     """
     from pdpp_pipeline.reading.export import export as write
+    from pdpp_pipeline.reading.export import exportable
 
-    report = write(common.named_connection(name), folder, form, history, guard_formulas=not raw)
+    connection = exportable(common.current_home(), name)
+    report = write(connection, folder, form, history, guard_formulas=not raw)
     if as_json:
         common.print_json(report)
     else:

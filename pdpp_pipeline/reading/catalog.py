@@ -1,6 +1,6 @@
 """What there is: streams, their fields, and how far to trust them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -48,9 +48,10 @@ def list_streams(connection: Connection) -> list[StreamInfo]:
     trust = trust_of(connection)
     held = [StreamInfo(**_facts(s, s.open()[0].rows, trust)) for s in streams_of(connection)]
     absent = [
-        StreamInfo(
-            **_facts(StoredStream(connection, stream.name), 0, trust)
-            | {"available": False, "description": stream.reason or None}
+        replace(
+            StreamInfo(**_facts(StoredStream(connection, stream.name), 0, trust)),
+            available=False,
+            description=stream.reason or None,
         )
         for stream in connection.manifest.unavailable_streams
     ]

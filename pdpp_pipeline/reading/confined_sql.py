@@ -47,7 +47,9 @@ def confined_database(streams: Iterable[StoredStream]) -> duckdb.DuckDBPyConnect
 def run_select(
     streams: Iterable[StoredStream], query: str, seconds: float = MOST_SECONDS
 ) -> dict[str, Any]:
-    with confined_database(streams) as database:
+    streams = list(streams)
+    named = [stream for stream in streams if table_name(stream.name) in query.lower()]
+    with confined_database(named or streams) as database:
         timer = threading.Timer(seconds, database.interrupt)
         timer.start()
         try:
@@ -84,8 +86,8 @@ def _require_plain_select(database: duckdb.DuckDBPyConnection, query: str) -> No
 def _without_semicolons(query: str) -> str:
     """It becomes a subquery, so that a limit can stop it: DuckDB holds a whole result."""
     text = query.encode(errors="replace")
-    for start, _ in reversed(duckdb.tokenize(text.decode())):
-        if text[start : start + 1] != b";":
+    for start, kind in reversed(duckdb.tokenize(text.decode())):
+        if kind != duckdb.token_type.comment and text[start : start + 1] != b";":
             break
         text = text[:start]
     return text.decode()

@@ -18,7 +18,8 @@ from pdpp_pipeline.blobs import BlobStore
 from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.durable import write_file
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.housekeeping.inventory import remove
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.housekeeping.inventory import manifest_of, remove
 from pdpp_pipeline.lake import output
 from pdpp_pipeline.lake.delta import Table
 from pdpp_pipeline.lake.layout import VERSION_COLUMNS
@@ -31,7 +32,9 @@ from pdpp_pipeline.reading.catalog import StreamInfo, list_streams
 from pdpp_pipeline.reading.encoding import to_json
 from pdpp_pipeline.reading.scope import streams_of
 from pdpp_pipeline.reading.snapshot import scanning
-from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.settings.connection import Connection, load_connection
+from pdpp_pipeline.settings.file import read_config
+from pdpp_pipeline.settings.model import ConnectionSettings
 from pdpp_pipeline.traces.store import traces_of
 
 EXPORT_VERSION = 1
@@ -49,6 +52,17 @@ class Export(msgspec.Struct, kw_only=True):
     files: dict[str, int] = {}  # The rows of each.
     blobs: int = 0
     damaged_blobs: list[str] = []  # Gone from the home, or no longer the bytes that were stored.
+
+
+def exportable(home: Home, name: str) -> Connection:
+    """The data is the owner's even once its connector is gone: the last run has the manifest."""
+    try:
+        return load_connection(home, name)
+    except UsageError:
+        settings = read_config(home).connections.get(name)
+        if not isinstance(settings, ConnectionSettings):
+            raise
+        return Connection(home, name, settings, manifest_of(home, name), [], home.root)
 
 
 def export(

@@ -54,8 +54,8 @@ def read_records(
             )
         until, after = mark.until, mark.after
     rows, has_more = snapshot.page(0, until, after, checked_limit(limit), condition)
-    following = Bookmark(request, history, 0, until, rows[-1][0], order) if has_more else None
-    return Page(data=[row for _, row in rows], next_cursor=following and following.encode())
+    cursor = Bookmark(request, history, 0, until, rows[-1][0], order).encode() if has_more else None
+    return Page(data=[row for _, row in rows], next_cursor=cursor)
 
 
 def read_changes(stream: StoredStream, token: str | None, limit: int) -> Changes:
