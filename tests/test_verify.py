@@ -117,6 +117,16 @@ def test_a_programs_login_is_refused_at_its_base_url(bench, records, status):
     assert report.categories["verifier"].status == status
 
 
+def test_a_program_that_admits_a_failed_login_may_not_go_on(bench):
+    code = """
+        hear()
+        send({"type": "SKIP_RESULT", "reason": "auth_failed"}, record("a"), done(1))
+        """
+    schema = {"properties": {"token": {"writeOnly": True}}, "required": ["token"]}
+    found = rules(verify_script(bench, code, options_schema=schema))
+    assert found["stops_when_refused"] == found["stops_without_credentials"] == "failed"
+
+
 def test_a_hang_is_a_finding(bench):
     report = verify_script(bench, "time.sleep(600)", effort=Effort(timeout=0.3))
     assert any("did not end" in f.message for f in report.categories["wire"].findings)

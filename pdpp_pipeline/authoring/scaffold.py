@@ -68,6 +68,7 @@ def _file_reader(
         if draft.key
         else "A hash of every field, and a count of identical records. An edit makes a new key.",
         "deletes": "sent",
+        "deletes_only_with": "delete_absent",
     }
     words = {
         "stream": json.dumps(draft.stream),

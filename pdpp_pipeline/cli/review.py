@@ -84,6 +84,8 @@ def _show(samples: "Samples") -> None:
         say(f"\n{name}: {counted(total, 'row')}. {stream.description or ''}")
         rules = description.streams.get(name) if description else None
         how = f" {rules.key_rule} Deletes are {rules.deletes.replace('_', ' ')}." if rules else ""
+        if rules and rules.deletes_only_with:
+            how = f"{how[:-1]} only with the option {rules.deletes_only_with}."
         say(f"Key: {', '.join(stream.primary_key)}.{how}")
         if statement := stream.coverage_statement:
             say(f"Coverage: {statement.kind}. Omitted: {statement.omitted or 'nothing'}")

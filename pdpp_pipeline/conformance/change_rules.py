@@ -58,7 +58,7 @@ def judge_change(
         stream = identity[0]
         if identity not in after.live:
             shown.add("deletes_arrive")
-        elif identity in truth.deleted or _owes_deletes(rig, stream):
+        elif identity in truth.deleted or _owes_deletes(rig, session, stream):
             findings.fail("deletes_arrive", _LOST["deletes_arrive"], trial.end, stream)
         else:
             findings.not_shown(
@@ -72,17 +72,17 @@ def judge_change(
         findings.not_shown_so_far(rule, "It accumulates, so state this change in bundle.json.")
 
 
-def _owes_deletes(rig: Rig, name: str) -> bool:
+def _owes_deletes(rig: Rig, session: Session, name: str) -> bool:
     stream, description = rig.subject.manifest.streams[name], rig.subject.description
-    if description and name in description.streams:
-        return description.streams[name].deletes == "sent"
+    if description and (rules := description.streams.get(name)):
+        option = rules.deletes_only_with
+        return rules.deletes == "sent" and (option is None or bool(session.options.get(option)))
     return not (stream.append_only or stream.source_forgets)
 
 
 def _ties(rig: Rig, before: Holdings, record: Sent) -> bool:
     """Whether its `cursor_field` equals the highest that had been seen."""
-    streams = rig.subject.manifest.document["streams"]
-    field = next(s.get("cursor_field") for s in streams if s["name"] == record.stream)
+    field = rig.subject.cursor_field(record.stream)
     if not field:
         return False
 

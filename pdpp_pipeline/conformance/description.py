@@ -26,6 +26,7 @@ class StreamRules(_Strict, frozen=True):
     keys: Literal["source", "derived"]
     key_rule: Words
     deletes: Literal["sent", "not_sent"]
+    deletes_only_with: str | None = None  # An option that the owner must turn on.
 
 
 class Change(_Strict, frozen=True):

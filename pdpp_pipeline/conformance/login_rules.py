@@ -9,7 +9,7 @@ from .message_rules import prompts_declared
 from .rig import Login, Rig, Session
 from .trial import Trial
 
-_LOGIN_CODE = re.compile(r"auth|login|sign_?in|credential|session")
+_LOGIN_CODE = re.compile(r"auth(?!or_|ors)|login|sign_?in|credential|session_expired")
 
 
 def judge_login(rig: Rig, used: Session, first: Trial) -> None:
@@ -77,12 +77,12 @@ def judge_login(rig: Rig, used: Session, first: Trial) -> None:
 
 
 def _blames_login(trial: Trial) -> bool:
+    """Whether the connector itself says that its login failed."""
     fault = trial.verdict.fault
-    if fault is None or fault.kind != "connector":
-        return False
-    return fault.recovery_hint == "refresh_credentials" or bool(
-        _LOGIN_CODE.search(fault.code or "")
-    )
+    said = [(gap.reason, gap.recovery_hint) for gap in trial.verdict.gaps]
+    if fault and fault.kind == "connector":
+        said.append((fault.code or "", fault.recovery_hint))
+    return any(hint == "refresh_credentials" or _LOGIN_CODE.search(code) for code, hint in said)
 
 
 def _judge(rig: Rig, rule: str, trial: Trial, when: str, is_about_login: bool) -> None:

@@ -1,7 +1,7 @@
 """What can be judged without a run: the manifest to the letter, and the bundle's own account."""
 
+import re
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from pdpp_pipeline.protocol.manifest import Manifest, Stream
 from pdpp_pipeline.protocol.schemas import Json, types_of
@@ -9,13 +9,15 @@ from pdpp_pipeline.protocol.schemas import Json, types_of
 from .findings import Findings
 from .subject import Subject
 
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:\S+")
+
 
 def judge_manifest(findings: Findings, manifest: Manifest) -> None:
     document = manifest.document
     for key in ("protocol_version", "connector_id", "version", "display_name"):
         if not document.get(key):
             findings.fail("manifest_valid", f"The manifest has no {key}. Add it.")
-    if document.get("connector_id") and not urlsplit(document["connector_id"]).scheme:
+    if document.get("connector_id") and not _URI.fullmatch(document["connector_id"]):
         findings.fail("manifest_valid", "connector_id is no URI. Write it as urn:NAME or a URL.")
     for stream, written in zip(manifest.streams.values(), document["streams"], strict=True):
         for problem in _stream_problems(manifest, stream, written):

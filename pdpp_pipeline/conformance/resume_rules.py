@@ -114,13 +114,12 @@ def _judge_full_run(
 
 def _judge_savings(rig: Rig, full: Holdings, resumed: Trial) -> None:
     findings, manifest, rule = rig.findings, rig.subject.manifest, "resume_saves_work"
-    claiming = [stream for stream in manifest.document["streams"] if stream.get("incremental")]
+    claiming = [name for name, stream in manifest.streams.items() if stream.incremental]
     if not claiming:
         findings.not_shown(rule, "No stream claims to be incremental.")
     resent = Holdings(manifest, resumed.records).live
-    for stream in claiming:
-        name, field = stream["name"], stream.get("cursor_field")
-        rows = full.rows(name)
+    for name in claiming:
+        rows, field = full.rows(name), rig.subject.cursor_field(name)
         # Records on the cursor's own value are rightly sent again.
         values = {str((row.data or {}).get(field)) if field else row.key for row in rows}
         if any((name, row.key) not in resent for row in rows):

@@ -177,12 +177,11 @@ class Session:
             credentials |= {name: self._rig.planted.value(f"wrong {name}") for name in secret_names}
         option_names = declared.properties(self._subject.manifest.options_schema)
         for name, value in credentials.items():
-            if name in option_names:
-                options[name] = value
-            elif login.credentials == "none" and name not in self._variables():
-                env.pop(name, None)
+            settings = options if name in option_names else env
+            if login.credentials == "none" and name not in self._variables():
+                settings.pop(name, None)
             else:
-                env[name] = value
+                settings[name] = value
         return None if login.credentials == "none" else credentials
 
     def _answer(self, prompt: wire.Interaction, credentials: dict[str, str]) -> Json | None:
@@ -240,7 +239,7 @@ class Session:
     def _checked(self, options: Json) -> Json:
         manifest = self._subject.manifest
         try:
-            return checked_options(manifest.key, manifest, options)
+            return checked_options(manifest.key, manifest, options, self._subject.secret_names)
         except UsageError as error:
             if self._subject.evidence:
                 raise BundleError(f"In the case {self.case.name} of cases.json: {error}") from None

@@ -16,7 +16,7 @@ from .bundle import Bundle, BundleError, Case
 from .description import Description, read_description
 from .fingerprint import Code
 
-_SOUNDS_SECRET = re.compile(r"PASSWORD|TOKEN|SECRET|COOKIE|API_?KEY")
+_SOUNDS_SECRET = re.compile(r"^(?!PDPP_OWNER_).*(PASSWORD|TOKEN|SECRET|COOKIE|API_?KEY)$")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,10 @@ class Subject:
     @property
     def credential_names(self) -> set[str]:
         return self.secret_names | declared.properties(self.manifest.credentials_schema).keys()
+
+    def cursor_field(self, stream: str) -> str | None:
+        written = next(s for s in self.manifest.document["streams"] if s["name"] == stream)
+        return field if isinstance(field := written.get("cursor_field"), str) else None
 
     def needs_binding(self, name: str) -> bool:
         return bool(self.manifest.requirements.bindings.get(name))
