@@ -14,6 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
+import psutil
+
 from benchmarks.connectors.measure import measure_command, within
 from benchmarks.harness import ScratchHome, Workload
 from pdpp_pipeline.debugging.attach import NotRunning, open_session
@@ -21,6 +23,9 @@ from pdpp_pipeline.debugging.attach import NotRunning, open_session
 LIMIT = 1.05
 _SECONDS_BETWEEN_POLLS = 0.25
 _SYNC = """
+import os, sys
+with open(sys.argv[1], "w") as file:
+    file.write(str(os.getpid()))
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.runs.sync import sync
 from pdpp_pipeline.settings.connection import load_connection
@@ -28,15 +33,20 @@ raise SystemExit(sync(load_connection(Home.locate(), "bench")).cause or None)
 """
 
 
-def _consume(home: ScratchHome) -> int:
-    """A few events and a snapshot, four times a second. Returns how many events it saw."""
-    seen = 0
-    with suppress(NotRunning), open_session(home.root, "bench") as session:
+def _consume(home: ScratchHome) -> tuple[int, int]:
+    """Five events and a snapshot at a time. Returns the numbers of events and of requests."""
+    seen = polls = 0
+    with suppress(NotRunning, psutil.Error), open_session(home.root, "bench") as session:
+        sync = psutil.Process(int((home.folder / "pid").read_text()))
         while True:
-            seen += len(session.poll(max_events=5).events)
-            session.snapshot()
-            time.sleep(_SECONDS_BETWEEN_POLLS)
-    return seen
+            seen, polls = seen + len(session.poll(max_events=5).events), polls + 1
+            if session.snapshot().phase == "finished":
+                break
+            # By the run's CPU time: a busy machine would stretch the run, and multiply the polls.
+            due = sum(sync.cpu_times()[:2]) + _SECONDS_BETWEEN_POLLS
+            while sum(sync.cpu_times()[:2]) < due and sync.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.02)
+    return seen, 2 * polls
 
 
 def _ratio(scratch: Path, workload: Workload) -> float:
@@ -47,14 +57,14 @@ def _ratio(scratch: Path, workload: Workload) -> float:
         runs = [
             pool.submit(
                 measure_command,
-                [sys.executable, "-c", _SYNC],
+                [sys.executable, "-c", _SYNC, str(home.folder / "pid")],
                 home.folder,
                 env={"PDPP_HOME": str(home.root), "PDPP_DEBUG": switch},
             )
             for home, switch in zip(homes, "01", strict=True)
         ]
-        while not runs[1].done():
-            seen += _consume(homes[1])
+        while not (seen or runs[1].done()):
+            seen, requests = _consume(homes[1])
             time.sleep(0.05)
     off, attached = (run.result().cpu_seconds for run in runs)
     if not seen:
@@ -62,7 +72,7 @@ def _ratio(scratch: Path, workload: Workload) -> float:
     for home in homes:
         home.require(workload.expected("trace"))
         shutil.rmtree(home.folder)
-    print(f"{off:.2f} s CPU off, {attached:.2f} s attached, {seen} events read", flush=True)
+    print(f"{off:.2f} s CPU off, {attached:.2f} s attached, {requests} requests", flush=True)
     return attached / off
 
 
