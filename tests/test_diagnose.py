@@ -155,9 +155,8 @@ def test_a_short_count_or_a_shrunken_full_run_is_pagination_drift(bench, judged)
     assert judged(lacking).last_good_run == shrunken.good_run
 
 
-@pytest.mark.parametrize(
-    ("error", "category", "owner"),
-    [
+def test_a_reported_failure_is_named_by_its_code(source, judged):
+    for error, *expected in [
         ({"code": "paging_loop"}, "pagination_or_version_drift", "source"),
         ({"message": "The API answered HTTP 410."}, "pagination_or_version_drift", "source"),
         ({"code": "not_found"}, "pagination_or_version_drift", "source"),
@@ -169,10 +168,9 @@ def test_a_short_count_or_a_shrunken_full_run_is_pagination_drift(bench, judged)
         ({"code": "server_error"}, "platform_failure", "source"),
         ({"code": "blobs_unavailable"}, "platform_failure", "runtime"),
         ({"message": "It broke at item 401."}, "unknown", "connector"),
-    ],
-)
-def test_a_reported_failure_is_named_by_its_code(source, judged, error, category, owner):
-    assert verdict(judged(source.send(error={"message": "No."} | error))) == (category, owner)
+    ]:
+        diagnosis = judged(source.send(error={"message": "No."} | error))
+        assert list(verdict(diagnosis)) == expected, error
 
 
 def test_a_changed_dependency_is_sdk_drift_unless_the_source_refused(bench, judged):
@@ -187,20 +185,17 @@ def test_a_changed_dependency_is_sdk_drift_unless_the_source_refused(bench, judg
     assert judged(refused).category == "auth_or_config_drift"
 
 
-@pytest.mark.parametrize(
-    "output",
-    [
+def test_broken_output_is_a_protocol_violation_at_its_byte(source, judged):
+    for output in [
         wire(*items(20, 1), b"Logging in...\n", done(1)),
         wire(*items(20, 1), done(5)),
         wire(*items(20, 2))[:-9],  # It exited before its output had drained.
-    ],
-)
-def test_broken_output_is_a_protocol_violation_at_its_byte(source, judged, output):
-    result = source.plays(output).sync()
-    diagnosis = judged(result)
-    (fault,) = cited(diagnosis, "fault")
-    assert verdict(diagnosis) == ("protocol_violation", "connector")
-    assert (fault.line, fault.byte_offset) == (2, result.error.byte_offset)
+    ]:
+        result = source.plays(output).sync()
+        diagnosis = judged(result)
+        (fault,) = cited(diagnosis, "fault")
+        assert verdict(diagnosis) == ("protocol_violation", "connector")
+        assert (fault.line, fault.byte_offset) == (2, result.error.byte_offset)
 
 
 def test_a_killed_connector_or_a_damaged_table_is_a_platform_failure(bench, source, judged):

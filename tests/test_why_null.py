@@ -36,7 +36,6 @@ def test_the_command_names_the_run_and_the_predictor(bench):
 @pytest.mark.parametrize(
     ("is_null", "condition"),
     [
-        (lambda n: n % 8 == 1, "kind is k1"),
         (lambda n: n % 8 == 1 and n > 9, "kind is k1"),
         (lambda n: n % 8 in (1, 2), "kind is k2 or k1"),
         (lambda n: n % 8 != 3, "kind is not k3"),
@@ -48,6 +47,14 @@ def test_a_value_is_preferred_to_a_field_that_is_null_along(bench, is_null, cond
     texts = [None if is_null(n) else f"t{n}" for n in range(80)]
     source.send(*(record(f"r{n}", text=t, twin=t, kind=f"k{n % 8}") for n, t in enumerate(texts)))
     assert why_null(source.connection, "items", "text").predictor.condition == condition
+
+
+def test_rare_nulls_that_share_one_value_are_predicted(bench):
+    source = bench.add(ITEMS)
+    texts = [None if n % 100 == 1 else "t" for n in range(800)]
+    source.send(*(record(f"r{n}", text=t, kind=f"k{n % 4}") for n, t in enumerate(texts)))
+    sentence = "null in 8 of the 200 rows where kind is k1, and in no other"
+    assert why_null(source.connection, "items", "text").predictor.sentence == sentence
 
 
 def test_chance_is_not_taken_for_a_predictor_or_an_onset(bench):

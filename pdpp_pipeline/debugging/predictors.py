@@ -12,6 +12,7 @@ from pdpp_pipeline.names import quoted
 
 _LONGEST_VALUE, _MOST_VALUES, _FEWEST_ROWS = 80, 4, 2
 _WEAKEST, _LEAST_CHI_SQUARED = 0.3, 15  # For each value: many conditions are tried.
+_FEWEST_TO_CONFINE = 5
 # A field that is null in the same rows is more often a fellow symptom than the cause.
 _SYMPTOM_WEIGHT = 0.7
 _YEAR_WEIGHT = _NEGATION_WEIGHT = 0.99
@@ -76,7 +77,10 @@ class _Search:
             return candidate.rows >= _FEWEST_ROWS
         strength = self.strength(candidate)
         needed = _LEAST_CHI_SQUARED * max(len(candidate.values), 1)
-        return strength >= _WEAKEST and self._rows * strength**2 >= needed
+        # Rare nulls correlate weakly with anything, but may still all lie in one small group.
+        holds_all = candidate.nulls == self._nulls >= _FEWEST_TO_CONFINE
+        is_strong = strength >= _WEAKEST or (holds_all and 2 * candidate.rows <= self._rows)
+        return is_strong and self._rows * strength**2 >= needed
 
     def by_value(self, column: Column) -> Iterator[_Candidate]:
         if column.is_list or column.kind == "json":
