@@ -92,7 +92,7 @@ def note_landing(log: SpanLog, publish: Span, run: JudgedRun, plan: Plan) -> Non
                     landing.first_lost[0],
                     ",".join(stream.primary_key if stream else ()),
                 )
-                place = {model.LINE: line, model.OFFSET: offset, model.ERROR_FIELD: key}
+                place: Attributes = {model.LINE: line, model.OFFSET: offset, model.ERROR_FIELD: key}
                 span.attributes |= known(place | {"pdpp.rejected": landing.lost})
             if span.failed or misfits.undeclared:
                 log.end(span)
