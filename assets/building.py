@@ -7,6 +7,7 @@ import dagster as dg
 from pdpp_pipeline.assets.automation import connection_schedule, connection_sensor
 from pdpp_pipeline.assets.housekeeping import housekeeping_definitions
 from pdpp_pipeline.assets.jobs import connection_assets, sync_job, sync_now_job
+from pdpp_pipeline.assets.search import search_definitions
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
@@ -42,7 +43,7 @@ def _definitions(connection: Connection) -> dg.Definitions:
     blueprint = Blueprint.of(connection)
     assets = connection_assets(blueprint)
     job = sync_job(assets, connection.name)
-    return dg.Definitions(
+    own = dg.Definitions(
         assets=[blueprint.source_spec(), assets],
         jobs=[job, sync_now_job(blueprint)],
         schedules=[connection_schedule(connection, job.name)]
@@ -50,6 +51,7 @@ def _definitions(connection: Connection) -> dg.Definitions:
         else [],
         sensors=[connection_sensor(connection, job.name)] if needs_sensor(connection) else [],
     )
+    return dg.Definitions.merge(own, search_definitions(blueprint))
 
 
 def _broken(name: str, error: Exception) -> dg.Definitions:

@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 
 from pdpp_pipeline.assets import events
-from pdpp_pipeline.assets.instance import CONNECTION_TAG, LOCK_HELD_TAG, fail_abandoned_runs
+from pdpp_pipeline.assets.instance import fail_abandoned_runs
 from pdpp_pipeline.assets.specs import TRACE_CHECKS, Blueprint
 from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.checks.findings import Finding, Outcome, to_finding
@@ -83,10 +83,7 @@ class Collection:
         home, name, context = self._connection.home, self._connection.name, self.context
         request = dataclasses.replace(request, dagster_run_id=context.run_id)
         with locked(home, name, wait=_SECONDS_TO_WAIT_FOR_ANOTHER_RUN):
-            context.instance.add_run_tags(
-                context.run_id, {CONNECTION_TAG: name, LOCK_HELD_TAG: "true"}
-            )
-            fail_abandoned_runs(context.instance, name, context.run_id)
+            fail_abandoned_runs(context.instance, name)
             result = self.caller.result = self._sync(request)
             if result.run_id or result.skipped:
                 yield from self._materializations(request, result)

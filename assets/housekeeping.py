@@ -13,6 +13,7 @@ from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import SqliteEventLogStorage
 
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, open_instance
+from pdpp_pipeline.assets.search import search_tag
 from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.housekeeping.erasure import Erasure, Holding
@@ -70,6 +71,9 @@ def prune_dagster(
     for pruned in report.connections:
         if not (pruned.busy or pruned.error):
             run_ids = [*run_ids, *_expired_runs(home, instance, pruned.connection, retention)]
+        tags = {CONNECTION_TAG: search_tag(pruned.connection)}
+        indexed = dg.RunsFilter(statuses=_FINISHED, tags=tags, updated_before=retention.quiet)
+        run_ids = [*run_ids, *instance.get_run_ids(indexed)[1:]]  # The newest shows in the UI.
     report.dagster_runs_expired = len(run_ids)
     report.bytes_freed += _delete_runs(instance, run_ids)
     for state in instance.all_instigator_state():
@@ -85,7 +89,8 @@ def dagster_holdings(home: Home, erasure: Erasure) -> Iterator[Holding]:
         return
     name = erasure.connection
     with open_instance(home) as instance:
-        run_ids = instance.get_run_ids(dg.RunsFilter(tags={CONNECTION_TAG: name}))
+        tags = {CONNECTION_TAG: [name, search_tag(name)]}
+        run_ids = instance.get_run_ids(dg.RunsFilter(tags=tags))
         keys = [key for key in instance.all_asset_keys() if key.path[0] == name]
         if erasure.stream is not None:
             run_ids = [i for i in run_ids if _quotes_it(instance, i, erasure)]
@@ -168,7 +173,7 @@ def _erase(home: Home, erasure: Erasure, run_ids: Sequence[str], keys: list[dg.A
             names = [key.to_string() for key in keys]
             with storage.index_connection() as sql:
                 sql.execute(AssetKeyTable.delete().where(AssetKeyTable.c.asset_key.in_(names)))
-        own = [f"{erasure.connection}_{kind}" for kind in ("schedule", "sensor")]
+        own = [f"{erasure.connection}_{kind}" for kind in ("schedule", "sensor", "search_upkeep")]
         for state in instance.all_instigator_state() if erasure.stream is None else ():
             if state.instigator_name in own:
                 ids = state.instigator_origin_id, state.selector_id

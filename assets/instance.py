@@ -12,7 +12,6 @@ from pdpp_pipeline.dagster_home import prepare_dagster_home
 from pdpp_pipeline.home import Home
 
 CONNECTION_TAG = "pdpp/connection"
-LOCK_HELD_TAG = "pdpp/lock_held"  # From then on, a run that lives holds its connection's lock.
 _PROCESS_TAG = "pdpp/process"
 _SECONDS_TO_BEGIN = 900
 _UNFINISHED = [
@@ -40,7 +39,7 @@ def process_tags(name: str) -> dict[str, str]:
     return {CONNECTION_TAG: name, _PROCESS_TAG: f"{process.pid}@{process.create_time():.0f}"}
 
 
-def fail_abandoned_runs(instance: dg.DagsterInstance, name: str, own_id: str | None = None) -> None:
+def fail_abandoned_runs(instance: dg.DagsterInstance, name: str) -> None:
     """Those whose process was killed. Left as started, they would hold up the schedule."""
     unfinished = dg.RunsFilter(statuses=_UNFINISHED, tags={CONNECTION_TAG: name})
     for record in instance.get_run_records(unfinished):

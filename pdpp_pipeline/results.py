@@ -9,6 +9,7 @@ import msgspec
 from pdpp_pipeline.errors import explain
 from pdpp_pipeline.protocol.report import Fault
 from pdpp_pipeline.protocol.verdict import Status, Verdict
+from pdpp_pipeline.text import counted
 
 CONTEXT_CHARS = 200
 _CONTEXT_BYTES = 4 * CONTEXT_CHARS + 3
@@ -87,7 +88,8 @@ def notes_on(verdict: Verdict, masked_secrets: int) -> list[str]:
     """What is worth knowing about a run, although it is no fault."""
     report = verdict.report
     notes = [
-        f"Departure from the spec: {what} ({d.count} times, first on line {d.first.line})."
+        f"Departure from the spec: {what} ({counted(d.count, 'time')},"
+        f" first on line {d.first.line})."
         for what, d in report.departures.items()
     ]
     notes += [
@@ -96,7 +98,7 @@ def notes_on(verdict: Verdict, masked_secrets: int) -> list[str]:
     ]
     if len(report.faults) > 1:
         lines = ", ".join(str(fault.line) for fault in report.faults[1:11])
-        notes.append(f"{len(report.faults) - 1} more faults follow, on lines {lines}.")
+        notes.append(f"Further faults: {len(report.faults) - 1} (line {lines}).")
     if masked_secrets:
-        notes.append(f"The connector echoed a secret {masked_secrets} times. Each was masked.")
+        notes.append(f"Secrets that the connector echoed: {masked_secrets}. Each was masked.")
     return notes

@@ -14,7 +14,7 @@ from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.housekeeping.compaction import vacuum_tables
 from pdpp_pipeline.housekeeping.forget import erase, plan_erasure
 from pdpp_pipeline.reading import index
-from pdpp_pipeline.reading.index import Upkeep, index_folder, remove_index, update_indexes
+from pdpp_pipeline.reading.index import Upkeep, index_folder, update_indexes
 from pdpp_pipeline.runs.actions import perform
 from pdpp_pipeline.runs.rebuild import rebuild
 from tests.support import MAYBE_TEXT, TEXT, delete, record, stream
@@ -117,7 +117,6 @@ def test_a_forgotten_record_is_never_shown_and_leaves_the_disk(bench, find):
     source.send(record("key-1", text="shared confidential"), record("key-2", text="shared"))
     assert len(find("shared")) == 2 and bench.files_with("confidential")
     erase(bench.home, plan_erasure(bench.home, "c", "items", "key-1"))
-    remove_index(bench.home, "c")
     assert bench.files_with("confidential") == []
     assert find("shared") == ["key-2"]
     perform(bench.home, "c", action="forget", stream="items")  # As far as the journal only.

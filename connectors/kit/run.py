@@ -25,6 +25,7 @@ class Run:
         self.blobs = Blobs(os.environ.get("PDPP_RS_URL"), os.environ.get("PDPP_OWNER_TOKEN"))
         self.options = _options(manifest, start.get("connector_options") or {})
         self.streams = _scopes(manifest, start["scope"]["streams"])
+        self.bindings: Json = start.get("bindings") or {}
         # Not None in a run that is started to pass these on, and to fetch nothing.
         self.webhook_deliveries: list[Json] | None = start.get("webhook_deliveries")
         self.failures: list[Failure] = []

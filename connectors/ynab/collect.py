@@ -11,6 +11,7 @@ from .store import SCHEMA, PlanStore
 YNAB = Service(
     token_variables=("YNAB_PERSONAL_ACCESS_TOKEN", "YNAB_PAT"),
     identity_path="/user",
+    path_words=("plans",),
     identify=lambda body: body["data"]["user"]["id"],
     forbidden_advice=(
         "The subscription or trial may have ended, or the token may lack access. "

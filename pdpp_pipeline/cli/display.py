@@ -68,6 +68,8 @@ def show_error(result: RunResult, home: Home | None) -> None:
             "  The end of its stderr:\n"
             + "\n".join(f"    {x}" for x in error["stderr"].split("\n"))
         )
+    if home and result.run_id and result.status == "failed":
+        tell(f"  `pdpp diagnose {result.run_id}` says whose fault it is.")
 
 
 def show_failing(findings: Iterable["Finding"]) -> None:

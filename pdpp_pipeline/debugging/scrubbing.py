@@ -18,7 +18,8 @@ _COUNTS = {b'"records_emitted"', b'"considered"', b'"covered"'}
 _PROTOCOL_WORDS = {
     *wire.SHAPES,
     *get_args(wire.Action),
-    *(field for shape in (*wire.SHAPES.values(), wire.Record) for field in shape.__struct_fields__),
+    *(field for shape in wire.SHAPES.values() for field in shape.__struct_fields__),
+    *wire.Record.__struct_fields__,
     *(
         *wire.DoneError.__struct_fields__,
         *wire.Hint.__struct_fields__,

@@ -29,6 +29,7 @@ from pdpp_pipeline.lake.tables import Tables
 from pdpp_pipeline.ledger import schema
 from pdpp_pipeline.ledger.database import open_ledger
 from pdpp_pipeline.ledger.runs import latest_runs
+from pdpp_pipeline.reading.index import index_folder, remove_index
 from pdpp_pipeline.settings.file import editing, read_config
 from pdpp_pipeline.settings.model import ConnectionSettings
 from pdpp_pipeline.settings.secrets import SecretStore
@@ -74,6 +75,7 @@ def _files_of_connection(home: Home, erasure: Erasure) -> Iterator[Holding]:
         ],
         "its tables, with their history": [home.lake / name],
         "the connector's working folder": [home.work(name)],
+        "the manifest that was made for its Singer tap": [home.root / "taps" / name],
         "the journal of your actions on it": [home.journal(name)],
     }
     for what, paths in places.items():
@@ -217,12 +219,31 @@ def _working_folder(home: Home, erasure: Erasure) -> Iterator[Holding]:
         yield Holding(what, goes_with_sources=True)
 
 
+def _search_index(home: Home, erasure: Erasure) -> Iterator[Holding]:
+    """After the tables, from which a search could make it again."""
+    if index_folder(home, erasure.connection).exists():
+        yield Holding("its search index", partial(remove_index, home, erasure.connection))
+
+
 def _size(paths: list[Path]) -> str:
     files = files_under(paths)
     return f"{counted(len(files), 'file')}, {megabytes(sum(f.stat().st_size for f in files))}"
 
 
-# Add each new store of the owner's data to these two lists: a search index, for one.
+# Add each new store of the owner's data to these two lists.
 # They are erased in this order. One that needs Dagster is passed in by the command.
-OF_A_CONNECTION: list[Holder] = [_settings, _files_of_connection, _blobs, _ledger_of_connection]
-OF_A_STREAM_OR_RECORD: list[Holder] = [_traces, _spans, _tables_and_ledger, _blobs, _working_folder]
+OF_A_CONNECTION: list[Holder] = [
+    _settings,
+    _files_of_connection,
+    _search_index,
+    _blobs,
+    _ledger_of_connection,
+]
+OF_A_STREAM_OR_RECORD: list[Holder] = [
+    _traces,
+    _spans,
+    _tables_and_ledger,
+    _search_index,
+    _blobs,
+    _working_folder,
+]

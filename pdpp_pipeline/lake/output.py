@@ -4,16 +4,20 @@ import base64
 import csv
 import io
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import date, datetime, time
 from itertools import chain
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 from duckdb import DuckDBPyRelation
 
+from pdpp_pipeline.lake import duck
 from pdpp_pipeline.protocol.times import format_instant
 from pdpp_pipeline.text import spreadsheet_text
 
+_BATCH_ROWS = 16_384
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -21,7 +25,7 @@ def json_rows(relation: DuckDBPyRelation) -> Iterator[dict[str, Any]]:
     """JSON columns are nested as they are, so no number in them is rounded on the way."""
     names = _distinct(relation.columns)
     is_json = [str(kind) == "JSON" for kind in relation.types]
-    for row in relation.iter_rows():
+    for row in _rows(relation):
         yield {
             name: msgspec.Raw(value) if nested and value is not None else value
             for name, nested, value in zip(names, is_json, row, strict=True)
@@ -54,8 +58,16 @@ def csv_pieces(relation: DuckDBPyRelation, guard_formulas: bool) -> Iterator[byt
 
 def text_rows(relation: DuckDBPyRelation) -> Iterator[list[Any]]:
     """Numbers stay numbers, and null stays None."""
-    for row in relation.iter_rows():
+    for row in _rows(relation):
         yield list(map(_text, row))
+
+
+def _rows(relation: DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
+    """Only Arrow output streams. DuckDB still makes the Python values, since it knows its types."""
+    with closing(duck.connect()) as converter:
+        for batch in relation.to_arrow_reader(_BATCH_ROWS):
+            names = [f"c{index}" for index in range(batch.num_columns)]
+            yield from converter.from_arrow(pa.table(batch.columns, names=names)).fetchall()
 
 
 def _text(value: Any) -> Any:

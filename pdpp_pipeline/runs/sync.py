@@ -298,7 +298,9 @@ def _with_http_tools(
         if "base_url" not in properties(connection.manifest.options_schema):
             raise UsageError("This connector has no option base_url, so it cannot read a cassette.")
         options = launch.options | {
-            "base_url": stack.enter_context(replay_server(request.cassette))
+            "base_url": stack.enter_context(
+                replay_server(request.cassette, connector=connection.manifest.key)
+            )
         }
         launch = dataclasses.replace(
             launch, options=options, env=launch.env | {"PDPP_REPLAYING": "1"}

@@ -7,6 +7,7 @@ from typing import Protocol
 from starlette.requests import Request
 from starlette.responses import Response
 
+from pdpp_pipeline.conformance.trust import trust_of
 from pdpp_pipeline.debugging import nulls
 from pdpp_pipeline.debugging.excerpt import excerpt
 from pdpp_pipeline.debugging.findings import Finding
@@ -79,7 +80,7 @@ class Pages:
     def connection(self, request: Request) -> Response:
         connection = self._connection(request)
         standing = self._standing(connection.name, connection, _RUNS_LISTED)
-        return render("connection", standing=standing)
+        return render("connection", standing=standing, trust=trust_of(connection))
 
     def stream(self, request: Request) -> Response:
         connection = self._connection(request)

@@ -20,7 +20,7 @@ def export(spans: list[Span], run_id: str, target: str) -> None:
         from pdpp_pipeline.spans.otel import send
     except ImportError:
         raise PdppError(
-            "Exporting spans needs OpenTelemetry: `pip install 'pdpp-pipeline[otel]'`."
+            "Exporting spans needs OpenTelemetry: run `pip install '.[otel]'` in a clone."
         ) from None
     send(spans, run_id, target)
 

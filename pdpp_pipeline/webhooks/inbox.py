@@ -40,7 +40,8 @@ class Inbox:
 
     def take(self) -> list[Json]:
         """As many as one run should carry. They stay until `remove`."""
-        deliveries, room = [], _BYTES_A_RUN
+        deliveries: list[Json] = []
+        room = _BYTES_A_RUN
         for path in self.waiting():
             room -= path.stat().st_size
             if deliveries and room < 0:
