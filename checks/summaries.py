@@ -16,6 +16,7 @@ from pdpp_pipeline.checks.rules import BAD_FORMAT, RESCUED, WRONG_TYPE, broken_r
 from pdpp_pipeline.lake.delta import DamagedTable, DataFile, Table
 from pdpp_pipeline.lake.digests import file_stamp
 from pdpp_pipeline.lake.layout import Layout
+from pdpp_pipeline.lake.spool import in_chunks
 from pdpp_pipeline.ledger.streams import Place
 from pdpp_pipeline.ledger.summaries import remembered
 from pdpp_pipeline.protocol.manifest import Stream
@@ -100,7 +101,7 @@ def summarize(
                 columns = {name: chunk[name] for name in sorted(wanted - {"_rescued", "_emptied"})}
                 yield pa.table(columns | rescued.columns | {_FILE: pa.repeat(index, len(chunk))})
 
-    for rows in _grouped(chunks()):
+    for rows in in_chunks(chunks(), _GROUP_BYTES):
         # Most rules only read a column of marks, which is all null where nothing is wrong.
         relevant = [
             r for r in rules if r.column in has_nulls or rows[r.column].null_count < len(rows)
@@ -219,15 +220,3 @@ def _add_settled_nulls(summary: FileSummary, layout: Layout, footer: _Footer) ->
 
 def _tally(values: pa.ChunkedArray) -> dict[str, int]:
     return {entry["values"]: entry["counts"] for entry in values.value_counts().to_pylist()}
-
-
-def _grouped(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for chunk in chunks:
-        held.append(chunk)
-        size += chunk.nbytes
-        if size >= _GROUP_BYTES:
-            yield pa.concat_tables(held)
-            held, size = [], 0
-    if held:
-        yield pa.concat_tables(held)

@@ -1,15 +1,23 @@
 """The built-in connectors through the real engine, and the manual's queries over them."""
 
+import hmac
 import re
 import shutil
 
 import pytest
+from starlette.datastructures import Headers
 
 from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.demo import add_samples
+from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
 from pdpp_pipeline.settings.adding import add_connection
 from pdpp_pipeline.settings.connection import BUILT_IN
+from pdpp_pipeline.traces.store import Trace
+from pdpp_pipeline.webhooks.inbox import Inbox
+from pdpp_pipeline.webhooks.listener import receive
+from tests.connectors.api_server import TOKEN
+from tests.connectors.github_server import LiveGitHub
 from tests.support import ROOT
 
 AMAZON_CHARGE = """Transaction Date,Post Date,Description,Category,Type,Amount,Memo
@@ -54,3 +62,31 @@ def test_a_row_removed_from_a_statement_turns_source_totals_red(bench, connector
     connection, _ = add_connection(bench.home, "bank", {"connector": connector}, {"path": path}, {})
     sync(connection)
     assert "source_totals" in [finding.check for finding in audit(connection) if finding.is_error]
+
+
+def test_github_is_recorded_takes_a_webhook_and_replays_with_no_server(bench):
+    secrets = {"GITHUB_PERSONAL_ACCESS_TOKEN": TOKEN, "GITHUB_WEBHOOK_SECRET": "hook-5d1e77"}
+
+    def connect(name, **env):
+        table, options = {"connector": "github"}, {"base_url": server.url}
+        return add_connection(bench.home, name, table, options, env)[0]
+
+    with LiveGitHub() as server:
+        server.add_issue(1, title="First")
+        live = connect("live", **secrets)
+        recorded = sync(live, RunRequest(record_http=True))
+        late = server.event(1)
+        server.edit(1, title="Second")
+        events = [server.event(1), late]
+    for number, event in enumerate(events):
+        body = event["body"].encode()
+        signature = hmac.new(b"hook-5d1e77", body, "sha256").hexdigest()
+        headers = {"x-hub-signature-256": f"sha256={signature}", "x-github-delivery": str(number)}
+        assert receive(bench.home, "live", Headers(event["headers"] | headers), body)[0] == 202
+    sync(live, RunRequest(deliveries=tuple(Inbox(bench.home, "live").take())))
+    assert bench.column("SELECT title FROM live.issues") == ["Second"]
+    assert [finding.check for finding in audit(live) if finding.is_error] == []
+
+    cassette = Trace(bench.home, recorded.run_id).cassette
+    assert sync(connect("again"), RunRequest(cassette=cassette)).streams == recorded.streams
+    assert bench.files_with(TOKEN) == []

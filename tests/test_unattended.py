@@ -13,6 +13,7 @@ import pytest
 
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.notices import report_problems
+from pdpp_pipeline.protocol.manifest import manifest_from
 from pdpp_pipeline.runs.actions import resume
 from pdpp_pipeline.runs.inputs import reads_files
 from pdpp_pipeline.runs.timetable import jitter_seconds, ticks
@@ -20,8 +21,9 @@ from pdpp_pipeline.runs.unattended import due_run, problems_to_report, refusal_o
 from pdpp_pipeline.runtime.control import waiting_prompt
 from pdpp_pipeline.runtime.masking import Masker, Secrets
 from pdpp_pipeline.settings.adding import add_connection
+from pdpp_pipeline.settings.declared import signs_in_with_password
 from pdpp_pipeline.settings.secrets import SecretStore
-from tests.support import eventually, progress, record, state, stream, wire
+from tests.support import eventually, manifest, progress, record, state, stream, wire
 
 SECRET = 'tok/"é"-8f3a91c27b'
 SECRET_TEXT = {"type": "string", "format": "password"}
@@ -278,3 +280,12 @@ def test_a_connector_that_can_read_files_or_sign_in_is_judged_by_its_settings(
 ):
     connection, _ = add_connection(bench.home, "mail", {"connector": "gmail"}, options, {})
     assert reads_files(connection) == is_files
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_limited"), [("username_password", True), ("access_token", False)]
+)
+def test_a_token_has_no_login_limit(kind, is_limited):
+    policy = {"refresh_policy": {"interaction_posture": "credentials"}}
+    declared = manifest(setup={"credential_capture": {"kind": kind}}, capabilities=policy)
+    assert signs_in_with_password(manifest_from(declared, "m")) == is_limited

@@ -1,7 +1,7 @@
 """A run's records, typed and set aside on disk by stream and year until the run has ended."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress
 from pathlib import Path
 
@@ -79,7 +79,8 @@ class StreamSpool:
         """One year's rows, in trace order. The spool must be closed."""
         with pa.OSFile(str(self._rows_path)) as file:  # Not mapped: that would count as memory.
             reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-            yield from in_chunks(reader.get_batch(index) for index in self._batches_by_year[year])
+            batches = map(reader.get_batch, self._batches_by_year[year])
+            yield from in_chunks((pa.Table.from_batches([batch]) for batch in batches), CHUNK_BYTES)
 
     def _write(self, year: int, rows: pa.RecordBatch) -> None:
         self._rows.write_batch(rows)
@@ -100,13 +101,13 @@ class StreamSpool:
         self.pending_bytes += deletes.get_total_buffer_size()
 
 
-def in_chunks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+def in_chunks(pieces: Iterable[pa.Table], least_bytes: int) -> Iterator[pa.Table]:
     held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.nbytes
-        if size >= CHUNK_BYTES:
-            yield pa.Table.from_batches(held)
+    for piece in pieces:
+        held.append(piece)
+        size += piece.nbytes
+        if size >= least_bytes:
+            yield pa.concat_tables(held)
             held, size = [], 0
     if held:
-        yield pa.Table.from_batches(held)
+        yield pa.concat_tables(held)

@@ -58,13 +58,13 @@ def path_options(manifest: Manifest) -> list[str]:
 
 
 def signs_in_with_password(manifest: Manifest) -> bool:
-    """As opposed to a token, which no number of tries locks out."""
+    """As opposed to a token or an app password, which no number of tries locks out."""
     names = [*properties(manifest.credentials_schema), *secret_names(manifest)]
     posture = _at(manifest.capabilities, "refresh_policy", "interaction_posture")
-    return (
-        _at(manifest.setup, "credential_capture", "kind") == "username_password"
-        or posture in ("credentials", "otp_likely")
-        or any("password" in name.lower() and "app_password" not in name.lower() for name in names)
+    if kind := _at(manifest.setup, "credential_capture", "kind"):
+        return "password" in str(kind) and kind != "app_password"
+    return posture in ("credentials", "otp_likely") or any(
+        "password" in name.lower() and "app_password" not in name.lower() for name in names
     )
 
 
