@@ -30,23 +30,26 @@ for trace in sys.argv[2:]:
     audit(connection)
 print(time.process_time() - began)
 """
-_RUN_RECORDS, _REPEATS = 8000, 3
+_RUN_RECORDS, _REPEATS = 8000, 5
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=800_000)
     large = parser.parse_args().records
-    seconds = {}
+    homes = {}
     with tempfile.TemporaryDirectory(prefix="pdpp-benchmark-") as name:
         scratch = Path(name)
         runs = _runs_of_new_records(Workload.generate(scratch / "run", _RUN_RECORDS))
         for records in (large // 10, large):
             workload = Workload.generate(scratch / str(records), records)
-            home = ScratchHome.create(workload.folder / "ours", workload)
+            home = homes[records] = ScratchHome.create(workload.folder / "ours", workload)
             home.pdpp("replay", workload.trace(), "--into", "bench")
-            seconds[records] = min(_time_checks(home, runs) for _ in range(_REPEATS))
-            print(f"lake of {records:9,}: {seconds[records]:.3f} s CPU")
+        # In turns, so that a slow minute of the machine falls on both.
+        rounds = [{n: _time_checks(h, runs) for n, h in homes.items()} for _ in range(_REPEATS)]
+    seconds = {records: min(times[records] for times in rounds) for records in homes}
+    for records, least in seconds.items():
+        print(f"lake of {records:9,}: {least:.3f} s CPU")
     ratio = seconds[large] / seconds[large // 10]
     sys.exit(not within("the large lake against the small", ratio, 1.5))
 

@@ -11,12 +11,15 @@ from pdpp_pipeline.checks.stored import StoredStream
 from pdpp_pipeline.lake import duck
 from pdpp_pipeline.lake.delta import DataFile
 from pdpp_pipeline.lake.digests import file_stamp
+from pdpp_pipeline.lake.layout import Column
 from pdpp_pipeline.ledger.streams import Place
 from pdpp_pipeline.ledger.summaries import remembered
 from pdpp_pipeline.names import quoted
 from pdpp_pipeline.protocol.manifest import Relationship, Stream
 from pdpp_pipeline.settings.connection import Connection
 from pdpp_pipeline.text import counted
+
+_MOST_VALUES = 500
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class _Dangling(msgspec.Struct, array_like=True):
     count: int = 0
     places: list[Place] = []
     sent_early: int = 0
+    values: list[str] = []  # The parents that it lacks, unless there are too many to list.
     parents_inserted: int = 0  # When this was counted.
 
 
@@ -104,11 +108,13 @@ def _dangling_by_file(
     topic = f"references {child.table.path.name} {link.field} {parent.table.path.name}"
     marks = {path: f"{file_stamp(child.table, file)} {losses}" for path, file in files.items()}
     known = remembered(home, name, topic, marks, _Dangling, count)
-    doubtful = {
-        path: f"{marks[path]} {gains}"
-        for path, found in known.items()
-        if found.count and found.parents_inserted != gains
-    }
+    waiting = {p: d for p, d in known.items() if d.count and d.parents_inserted != gains}
+    arrived = _arrived(parent, targets, {value for d in waiting.values() for value in d.values})
+    doubtful = {}
+    for path, dangling in waiting.items():
+        is_listed = len(dangling.values) < _MOST_VALUES
+        if news := len(arrived.intersection(dangling.values)) if is_listed else gains:
+            doubtful[path] = f"{marks[path]} {news}"
     known |= remembered(home, name, f"{topic} again", doubtful, _Dangling, count)
     return {files[path]: found for path, found in known.items()}
 
@@ -130,45 +136,62 @@ def _targets(child: StoredStream, parent: StoredStream, link: Link) -> list[_Tar
     return targets
 
 
+def _value(stream: StoredStream, fields: tuple[str, ...]) -> str:
+    """SQL for the fields as one text, so that 7 names the parent "7"."""
+
+    def text(column: Column) -> str:
+        name = quoted(column.name)
+        if column.is_list:
+            return f"unnest({name})::VARCHAR"
+        return f"({name}->>'$')" if column.kind == "json" else f"{name}::VARCHAR"
+
+    return " || chr(31) || ".join(text(stream.layout.by_field[f]) for f in fields) or "_key"
+
+
+def _arrived(parent: StoredStream, targets: list[_Target], values: set[str]) -> set[str]:
+    """Those of the values that name a parent now."""
+    if not values or not parent.table.files:
+        return set()
+    parents = duck.parquet(parent.table.paths)
+    names = " UNION ALL ".join(
+        f"SELECT {_value(parent, f)} AS v FROM {parents}" for f, _ in targets
+    )
+    with closing(duck.connect()) as database:
+        query = f"SELECT DISTINCT v FROM ({names}) WHERE v IN (SELECT unnest(?))"
+        return {value for (value,) in database.execute(query, [list(values)]).fetchall()}
+
+
 def _count(
     child: StoredStream, parent: StoredStream, targets: list[_Target], files: list[DataFile]
 ) -> list[_Dangling]:
-    def value(stream: StoredStream, fields: tuple[str, ...]) -> str:
-        columns = [stream.layout.by_field[field] for field in fields]
-        texts = [
-            f"unnest({quoted(c.name)})::VARCHAR"
-            if c.is_list
-            else f"({quoted(c.name)}->>'$')"
-            if c.kind == "json"
-            else f"{quoted(c.name)}::VARCHAR"
-            for c in columns
-        ]
-        return " || chr(31) || ".join(texts) or "_key"
-
-    parents = duck.parquet(parent.table.paths) if parent.table.files else None
-    values, joins, firsts = [], [], []
-    for index, (theirs, ours) in enumerate(targets):
-        values.append(f"{value(child, ours)} AS v{index}")
-        named = f"SELECT {value(parent, theirs)} AS v, _run_id, _offset FROM {parents}"
-        source = (
-            f"SELECT v, max(_run_id) AS run, min(_offset) AS at_offset FROM ({named}) GROUP BY v"
-        )
+    numbers, parents = range(len(targets)), duck.parquet(parent.table.paths)
+    values, joins = [], []
+    for n, (theirs, ours) in enumerate(targets):
+        values.append(f"{_value(child, ours)} AS v{n}")
+        named = f"""
+            SELECT v, max(_run_id) AS run, min(_offset) AS at_offset
+            FROM (SELECT {_value(parent, theirs)} AS v, _run_id, _offset FROM {parents})
+            WHERE v IN (SELECT v{n} FROM children) GROUP BY v"""
         nothing = "SELECT '' AS v, '' AS run, 0 AS at_offset WHERE false"
         joins.append(
-            f"LEFT JOIN ({source if parents else nothing}) p{index} ON v{index} = p{index}.v"
+            f"LEFT JOIN ({named if parent.table.files else nothing}) p{n} ON v{n} = p{n}.v"
         )
-        firsts.append(f"p{index}")
-    dangles = " AND ".join(f"{p}.v IS NULL" for p in firsts)
-    early = " OR ".join(f"({p}.run = _run_id AND {p}.at_offset > _offset)" for p in firsts)
+    dangles = " AND ".join(f"p{n}.v IS NULL" for n in numbers)
+    early = " OR ".join(f"(p{n}.run = _run_id AND p{n}.at_offset > _offset)" for n in numbers)
+    lacked = (f"min(DISTINCT v{n}, {_MOST_VALUES}) FILTER ({dangles})" for n in numbers)
     children = duck.parquet(child.table.path / file.path for file in files)
     query = f"""
-        SELECT file, count(*) FILTER ({dangles}),
-               min((_run_id, _offset), {FIRST_PLACES}) FILTER ({dangles}), count(*) FILTER ({early})
-        FROM (SELECT file_index AS file, _run_id, _offset, {", ".join(values)} FROM {children})
-        {" ".join(joins)}
+        WITH children AS NOT MATERIALIZED (
+            SELECT file_index AS file, _run_id, _offset, {", ".join(values)} FROM {children})
+        SELECT file, count(*) FILTER ({dangles}), count(*) FILTER ({early}),
+               min((_run_id, _offset), {FIRST_PLACES}) FILTER ({dangles}),
+               {", ".join(lacked)}
+        FROM children {" ".join(joins)}
         WHERE v0 IS NOT NULL AND (({dangles}) OR {early}) GROUP BY file"""
     found = [_Dangling() for _ in files]
     with closing(duck.connect(child.connection.home.staging / f"sql-{os.getpid()}")) as database:
-        for index, count, places, sent_early in database.execute(query).fetchall():
-            found[index] = _Dangling(count, [Place(*place) for place in places or ()], sent_early)
+        for index, count, sent_early, places, *lists in database.execute(query).fetchall():
+            first = [Place(*place) for place in places or ()]
+            sought = [value for own in lists for value in own or ()]
+            found[index] = _Dangling(count, first, sent_early, sought)
     return found

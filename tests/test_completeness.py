@@ -1,5 +1,6 @@
 """Runs that report success, and what the checks make of them."""
 
+import random
 from datetime import timedelta
 
 import pytest
@@ -331,3 +332,22 @@ def test_the_report_is_self_contained_and_escapes_names(bench):
     page = html_report(source.audit())
     assert all(text in page for text in ("Rows by year", "2019", "Fill rate", "&lt;script&gt;"))
     assert not any(text in page for text in ("<script", "http:", "https:", "private-key"))
+
+
+@pytest.mark.parametrize("chats", [6, 1500])
+def test_remembered_references_equal_a_recount(bench, chats):
+    link = {"relationships": [{"stream": "chats", "foreign_key": "chat_id"}]}
+    source = bench.add(stream("chats", fields={}), stream(fields={"chat_id": TEXT}, **link))
+    rng, parents, children = random.Random(chats), set(), []
+    for number in range(5):
+        pointed_at = [str(rng.randrange(chats)) for _ in range(chats * (number % 2 == 0))]
+        come = {str(rng.randrange(chats)) for _ in range(chats // 4)}
+        go = set(sorted(parents - come)[:1]) if number == 3 else set()
+        source.send(
+            *(record(f"{number}-{n}", chat_id=chat) for n, chat in enumerate(pointed_at)),
+            *(record(chat, "chats") for chat in come),
+            *(delete(chat, "chats") for chat in go),
+        )
+        parents, children = (parents | come) - go, children + pointed_at
+        problems = source.finding("references_resolve").problems
+        assert sum(p.count for p in problems) == sum(chat not in parents for chat in children)
