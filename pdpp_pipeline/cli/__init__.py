@@ -96,6 +96,8 @@ def pdpp() -> None:
 
 def main() -> None:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    # Arrow's own allocator holds on to about 90 MB more in a large landing, and is no faster.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         pdpp(prog_name="pdpp")
     except (PdppError, OSError) as error:
