@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-system benchmark install
+.PHONY: demo test lint test-system test-durability benchmark install
 
 install: .venv/installed
 
@@ -22,6 +22,9 @@ test: install
 test-system: install
 	$(BIN)/pytest -q -n 2 -m system $(ARGS)
 
+test-durability: install
+	$(BIN)/python -m tests.durability $(ARGS)
+
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -29,4 +32,5 @@ lint: install
 	$(BIN)/lint-imports
 
 benchmark: install
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.landing $(ARGS)
