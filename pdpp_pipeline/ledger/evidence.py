@@ -45,6 +45,13 @@ class JudgedRun:
             and self._had_no_cursor(scope.name)
         }
 
+    @property
+    def incremental_streams(self) -> set[str]:
+        """Those that this run finished, going on from a cursor."""
+        if self.start.collection_mode != "incremental" or self.notes.kind == "webhook":
+            return set()
+        return set(self.verdict.finished) - self.full_within.keys()
+
     def is_whole(self, stream: str) -> bool:
         return self.full_within.get(stream) == EVERYTHING
 

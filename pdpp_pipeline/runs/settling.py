@@ -145,8 +145,7 @@ def add_to_facts(
             left_out = {why: n for (of, why), n in report.left_out.items() if of == name}
             stream.left_out = left_out if run.is_whole(name) else stream.left_out | left_out
             stream.synced_at = run.time if run.notes.commits_cursors else stream.synced_at
-            if run.start.collection_mode == "incremental" and run.notes.kind != "webhook":
-                stream.incremental_runs += name not in run.full_within
+            stream.incremental_runs += name in run.incremental_streams
     # Records of a stream that is not declared stop being a loss once they stop coming.
     if run.notes.all_streams and all(run.is_whole(s.name) for s in run.start.scope.streams):
         for name in facts.keys() - run.manifest.streams.keys() - landings.keys():
