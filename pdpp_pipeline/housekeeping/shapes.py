@@ -67,5 +67,4 @@ def _shape(run: JudgedRun, stored: StoredRun) -> Shape:
         [[c.stream, c.state_stream, c.considered, c.covered] for _, c in report.coverage],
     ]
     digest = hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()
-    resumed = run.start.collection_mode == "incremental" and notes.kind != "webhook"
-    return Shape(digest, sorted(verdict.finished - run.full_within.keys()) if resumed else [])
+    return Shape(digest, sorted(run.incremental_streams))
