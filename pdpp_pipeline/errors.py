@@ -1,5 +1,16 @@
 """Errors that the command line shows as a message, never as a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# By name, so that no command imports a library only to know its errors.
+_STORAGE_FAILURES = {
+    ("duckdb", "IOException"),
+    ("internal", "DeltaError"),
+    ("sqlite3", "OperationalError"),
+    ("sqlalchemy", "OperationalError"),
+}
+
 
 class PdppError(Exception):
     """Something went wrong while working. The message names the cause and the next step."""
@@ -13,15 +24,44 @@ class UsageError(PdppError):
     exit_code = 2
 
 
+class NewerFormatError(UsageError):
+    """A newer release wrote it. It must be neither read nor mended."""
+
+
 class BusyError(PdppError):
     """Another process is working on the same connection."""
 
 
+class StorageError(PdppError):
+    """A file could not be read or written."""
+
+
 def explain(error: Exception) -> str:
-    if not isinstance(error, OSError):
-        return str(error)
-    place = f" ({error.filename})" if error.filename else ""
+    return _about_a_file(error, None) if isinstance(error, OSError) else str(error)
+
+
+@contextmanager
+def storage_errors(place: object) -> Iterator[None]:
+    """Each library has its own error for a failed write, and few of them say where it was."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ConnectionError) or not _is_storage_failure(error):
+            raise
+        raise StorageError(_about_a_file(error, place)) from None
+
+
+def _is_storage_failure(error: Exception) -> bool:
+    kinds = {(c.__module__.split(".")[0].lstrip("_"), c.__name__) for c in type(error).__mro__}
+    return isinstance(error, OSError) or not kinds.isdisjoint(_STORAGE_FAILURES)
+
+
+def _about_a_file(error: Exception, place: object) -> str:
+    # SQLAlchemy's own text has the statement's values, and that of the error it wraps has none.
+    cause = getattr(error, "strerror", None) or getattr(error, "orig", None) or error
+    where = getattr(error, "filename", None) or (place and f"in {place}")
     return (
-        f"A file could not be read or written: {error.strerror or error}{place}. Mend that and"
+        f"A file could not be read or written: {' '.join(str(cause).split())}"
+        f"{f' ({where})' if where else ''}. Make room if the disk is full, or else mend that, and"
         " try again; what was recorded is finished by the next command."
     )

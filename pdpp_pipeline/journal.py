@@ -10,6 +10,7 @@ import msgspec
 
 from pdpp_pipeline.durable import write_file
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.versions import decode_versioned
 
 
 class Action(msgspec.Struct, omit_defaults=True, kw_only=True):
@@ -28,7 +29,8 @@ JOURNAL_VERSION = 1
 
 def read_journal(home: Home, connection: str) -> list[Action]:
     path = home.journal(connection)
-    return msgspec.json.Decoder(Action).decode_lines(path.read_bytes()) if path.exists() else []
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    return [decode_versioned(line, Action, JOURNAL_VERSION, path) for line in lines if line.strip()]
 
 
 def append_action(home: Home, connection: str, action: Action) -> None:

@@ -1,7 +1,10 @@
 """`pdpp sync` and `pdpp backfill`."""
 
+import os
 import re
-from collections.abc import Mapping
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +13,7 @@ import click
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
 from pdpp_pipeline.cli.display import run_document, show_error, show_failing, show_run
-from pdpp_pipeline.errors import BusyError, PdppError, UsageError
+from pdpp_pipeline.errors import BusyError, PdppError, UsageError, storage_errors
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.results import RunResult, not_started, storage_failure
 from pdpp_pipeline.runs.request import RunRequest
@@ -20,6 +23,7 @@ from pdpp_pipeline.traces.store import Trace
 if TYPE_CHECKING:
     from pdpp_pipeline.checks.findings import Finding
 
+_STOP = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _limit_option = click.option(
     "--ignore-login-limit",
     is_flag=True,
@@ -106,19 +110,42 @@ def run_all(
 ) -> list[int]:
     """One after another. Returns their exit statuses."""
     documents, statuses = [], []
-    for name, connection in connections.items():
-        result, status, findings = _run(name, connection, requests[name])
+    waiting = list(connections)
+    while waiting:
+        name = waiting.pop(0)
+        with _noting_signals() as signals:
+            result, status, findings = _run(name, connections[name], requests[name])
         (show_error if as_json else show_run)(result, home)
         show_failing(findings)
         if requests[name].record_http and result.run_id:
             _show_cassette(Trace(home, result.run_id))
         documents.append(run_document(result, home))
         statuses.append(status)
-        if result.error and result.error.code == "cancelled":
+        if waiting and (signals & _STOP or (result.error and result.error.code == "cancelled")):
+            common.tell(f"Stopped by the owner. Not started: {', '.join(waiting)}.")
+            statuses.append(common.FAILED)
             break
     if as_json:
         common.print_json(documents)
     return statuses
+
+
+@contextmanager
+def _noting_signals() -> Iterator[set[int]]:
+    """Filled in at the end. It has those too that a landing put off, so as not to be cut short."""
+    signals: set[int] = set()
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    before = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    try:
+        yield signals
+    finally:
+        signal.set_wakeup_fd(before)
+        os.set_blocking(reader, False)
+        with suppress(BlockingIOError):
+            signals.update(os.read(reader, 2**16))
+        os.close(reader)
+        os.close(writer)
 
 
 def _run(
@@ -133,7 +160,7 @@ def _run(
             raise UsageError(
                 f"{name} has no stream {stream!r}. {suggestion(stream, connection.streams)}"
             )
-        with locked(connection.home, name):
+        with storage_errors(connection.home.root), locked(connection.home, name):
             from pdpp_pipeline.assets.collection import Caller
             from pdpp_pipeline.assets.in_process import run_in_process
             from pdpp_pipeline.cli.progress import progress_bar

@@ -12,7 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from pdpp_pipeline.blobs import BlobStore
-from pdpp_pipeline.errors import BusyError, PdppError, explain
+from pdpp_pipeline.errors import BusyError, PdppError, storage_errors
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.housekeeping.doctor import Diagnosis, summed_up
 from pdpp_pipeline.housekeeping.inventory import manifest_of, remove
@@ -40,7 +40,7 @@ _RESTORE = "Restore it from a backup."
 
 def examine_deeply(home: Home, name: str) -> list[Diagnosis]:
     try:
-        with locked(home, name):
+        with storage_errors(home.root), locked(home, name):
             traces = _traces(home, name)
             if traces.status == "ok":
                 return [traces, *_against_a_rebuild(home, name), _blobs(home, name)]
@@ -48,8 +48,8 @@ def examine_deeply(home: Home, name: str) -> list[Diagnosis]:
             return [traces, Diagnosis(name, "rows", "warn", message), _blobs(home, name)]
     except BusyError as error:
         return [Diagnosis(name, "traces", "warn", f"Not checked. {error}")]
-    except (PdppError, OSError) as error:
-        return [Diagnosis(name, "rows", "error", explain(error))]
+    except PdppError as error:
+        return [Diagnosis(name, "rows", "error", str(error))]
 
 
 def _traces(home: Home, name: str) -> Diagnosis:
@@ -101,7 +101,8 @@ def _against_a_rebuild(home: Home, name: str) -> list[Diagnosis]:
             scratch.journal(name).parent.mkdir()
             shutil.copy(home.journal(name), scratch.journal(name))
         rebuild(scratch, name, manifest_of(home, name))
-        rows = list(_table_problems(home, scratch, name))
+        with closing(duck.connect()) as database:
+            rows = list(_table_problems(database, home, scratch, name))
         stored, derived = _ledger_facts(home, name), _ledger_facts(scratch, name)
     finally:
         remove([scratch.root])
@@ -119,12 +120,14 @@ def _against_a_rebuild(home: Home, name: str) -> list[Diagnosis]:
     ]
 
 
-def _table_problems(home: Home, scratch: Home, name: str) -> Iterator[str]:
+def _table_problems(
+    database: duckdb.DuckDBPyConnection, home: Home, scratch: Home, name: str
+) -> Iterator[str]:
     stored, derived = Tables(home.lake / name), Tables(scratch.lake / name)
     for folder in sorted({*stored.all_folders(), *derived.all_folders()}):
-        path, wanted = stored.root / folder, _fingerprint(derived.root / folder)
+        path, wanted = stored.root / folder, _fingerprint(database, derived.root / folder)
         try:
-            found = _fingerprint(path)
+            found = _fingerprint(database, path)
         except (DamagedTable, duckdb.Error):
             yield f"{path} cannot be read. Run `pdpp rebuild {name}`."
             continue
@@ -134,16 +137,15 @@ def _table_problems(home: Home, scratch: Home, name: str) -> Iterator[str]:
             yield f"{path} has {rows}, and the traces give {differs}. Run `pdpp rebuild {name}`."
 
 
-def _fingerprint(path: Path) -> tuple[int, int]:
+def _fingerprint(database: duckdb.DuckDBPyConnection, path: Path) -> tuple[int, int]:
     """The rows, and a digest that does not depend on their order or their files."""
     table, rows, digest = Table(path), 0, 0
-    with closing(duck.connect()) as database:
-        for file in table.files:
-            query = f"""SELECT count(*), sum(md5_number_lower(
-                json_array({file.year or 0}, *COLUMNS(*))::VARCHAR))
-                FROM {duck.parquet([path / file.path])}"""
-            ((count, part),) = database.execute(query).fetchall()
-            rows, digest = rows + count, digest + (part or 0)
+    for file in table.files:
+        query = f"""SELECT count(*), sum(md5_number_lower(
+            json_array({file.year or 0}, *COLUMNS(*))::VARCHAR))
+            FROM {duck.parquet([path / file.path])}"""
+        ((count, part),) = database.execute(query).fetchall()
+        rows, digest = rows + count, digest + (part or 0)
     return rows, digest
 
 

@@ -12,6 +12,7 @@ import msgspec
 
 from pdpp_pipeline.traces.store import file_chunks
 
+ERASURE_VERSION = 1
 _EDGE_BYTES = 2048  # More than the longest spelling of a quote.
 _ESCAPE_BEFORE = re.compile(rb"(\\[nrt]|%[0-9A-F]{2})\Z")
 
@@ -56,7 +57,7 @@ class Erasure(msgspec.Struct, dict=True):
     totals: list[str] = []  # The source's figures that count it.
     was_paused: bool = False
     told: list[str] = []
-    version: int = 1
+    version: int = ERASURE_VERSION
 
     @cached_property
     def quotes(self) -> Quotes:

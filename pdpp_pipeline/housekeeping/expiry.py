@@ -33,14 +33,16 @@ from pdpp_pipeline.ledger.years import stored_years
 from pdpp_pipeline.locks import committing
 from pdpp_pipeline.settings.declared import signs_in_with_password
 from pdpp_pipeline.traces.store import Trace, sequence_of
+from pdpp_pipeline.versions import decode_versioned
 
+_MARKER_VERSION = 1
 _LOGIN_WINDOW = timedelta(days=1)
 _RUN_COLUMNS = "COLUMNS('^_run_id$|^missed_by_run_id$')"
 
 
 class _Expiring(msgspec.Struct):
     incremental_streams: dict[str, list[str]]  # By run.
-    version: int = 1
+    version: int = _MARKER_VERSION
 
 
 def expire_runs(home: Home, name: str, before: datetime, now: datetime) -> tuple[int, int]:
@@ -57,7 +59,9 @@ def finish_expiry(home: Home, name: str) -> tuple[int, int]:
     marker = _marker(home, name)
     if not marker.exists():
         return 0, 0
-    going = msgspec.json.decode(marker.read_bytes(), type=_Expiring).incremental_streams
+    going = decode_versioned(
+        marker.read_bytes(), _Expiring, _MARKER_VERSION, marker
+    ).incremental_streams
     traces = [Trace(home, run_id) for run_id in going]
     size = remove(trace.beside("run.json") for trace in traces)
     size += remove(p for p in home.traces.glob(f"{name}-*") if p.name.partition(".")[0] in going)

@@ -8,7 +8,7 @@ from pdpp_pipeline.durable import write_file
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.housekeeping import holders, search
-from pdpp_pipeline.housekeeping.erasure import Erasure, Holding
+from pdpp_pipeline.housekeeping.erasure import ERASURE_VERSION, Erasure, Holding
 from pdpp_pipeline.housekeeping.expiry import finish_expiry
 from pdpp_pipeline.housekeeping.holders import Holder
 from pdpp_pipeline.housekeeping.inventory import (
@@ -39,13 +39,16 @@ from pdpp_pipeline.settings.file import check_name, editing, read_config
 from pdpp_pipeline.settings.model import ConnectionSettings
 from pdpp_pipeline.text import counted
 from pdpp_pipeline.traces.store import traces_of
+from pdpp_pipeline.versions import decode_versioned
 
 _REASON = "The source counts a record that was forgotten."
 
 
 def interrupted_erasure(home: Home, name: str) -> Erasure | None:
     marker = forget_marker(home, name)
-    return msgspec.json.decode(marker.read_bytes(), type=Erasure) if marker.exists() else None
+    if not marker.exists():
+        return None
+    return decode_versioned(marker.read_bytes(), Erasure, ERASURE_VERSION, marker)
 
 
 def plan_erasure(

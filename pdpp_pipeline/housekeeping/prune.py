@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import duckdb
 import pyarrow as pa
 
-from pdpp_pipeline.errors import BusyError, PdppError, UsageError, explain
+from pdpp_pipeline.errors import BusyError, PdppError, UsageError, storage_errors
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.housekeeping.compaction import compact_tables, vacuum_tables
 from pdpp_pipeline.housekeeping.expiry import expire_runs
@@ -100,12 +100,12 @@ def prune(
     report = PruneReport([Pruned(name) for name in dict.fromkeys(names or stored)])
     for pruned in report.connections:
         try:
-            with locked(home, pruned.connection, wait):
+            with storage_errors(home.root), locked(home, pruned.connection, wait):
                 _prune(home, pruned, retention, inform)
         except BusyError:
             pruned.busy = True
-        except (PdppError, OSError) as error:
-            pruned.error = explain(error)
+        except PdppError as error:
+            pruned.error = str(error)
         except (duckdb.Error, pa.ArrowException, ValueError):  # Their messages can quote values.
             pruned.error = "One of its files is damaged. `pdpp doctor --deep` says which."
     stale = shared_leftovers(home, retention.now - timedelta(days=1))

@@ -1,12 +1,11 @@
 """Making a connection's tables again from its traces alone."""
 
 import dataclasses
-import shutil
 from collections import defaultdict
 from pathlib import Path
 
 from pdpp_pipeline.debugging.replay import UNFINISHED, widened
-from pdpp_pipeline.durable import write_file
+from pdpp_pipeline.durable import remove_folder, write_file
 from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.journal import read_journal
@@ -48,7 +47,7 @@ def rebuild(home: Home, name: str, manifest: Manifest | None) -> int:
     traces = [trace for trace in traces if trace.run_id in usable]
     write_file(rebuild_marker(home, name), b"")
     workshop = home.staging / f"{name}.rebuild"
-    shutil.rmtree(workshop, ignore_errors=True)
+    remove_folder(workshop)
     builder = _Builder(workshop, _with_former_streams(manifest, traces))
     facts: dict[str, streams.StreamFacts] = {}
     journal = read_journal(home, name)
@@ -70,8 +69,8 @@ def rebuild(home: Home, name: str, manifest: Manifest | None) -> int:
             ledger.clear(schema.summaries)
         seal_frozen_years(home, name, again=True)
     close(home, name)
+    remove_folder(workshop)
     rebuild_marker(home, name).unlink()
-    shutil.rmtree(workshop, ignore_errors=True)
     return len(traces)
 
 
@@ -123,10 +122,10 @@ def _adopt(built: Tables, target: Tables, sequence: int) -> None:
         try:
             old = Table(path)
         except DamagedTable:
-            shutil.rmtree(path)
+            remove_folder(path)
             old = Table(path)
         if new.exists:
             move_files(new.files, new.path, path)
             old.commit(new.delta_schema, new.files, None, sequence)
         else:
-            shutil.rmtree(path, ignore_errors=True)
+            remove_folder(path)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from pdpp_pipeline.errors import BusyError, PdppError, UsageError
+from pdpp_pipeline.errors import BusyError, PdppError, UsageError, storage_errors
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.lake.delta import DamagedTable
 from pdpp_pipeline.lake.layout import Layout
@@ -25,11 +25,11 @@ from pdpp_pipeline.traces.store import Trace, sequence_of, traces_of
 def recover_if_free(home: Home, name: str) -> None:
     """For commands that only read: they go on, whatever happens here."""
     try:
-        with locked(home, name, wait=0):
+        with storage_errors(home.root), locked(home, name, wait=0):
             recover(home, name, lambda text: print(text, file=sys.stderr))
     except BusyError:
         return
-    except (PdppError, OSError) as error:
+    except PdppError as error:
         print(f"The interrupted work on {name} is still unfinished: {error}", file=sys.stderr)
 
 

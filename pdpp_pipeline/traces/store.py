@@ -17,6 +17,7 @@ from pdpp_pipeline.home import Home
 from pdpp_pipeline.protocol.manifest import Manifest, parse_manifest
 from pdpp_pipeline.protocol.messages import Start
 from pdpp_pipeline.protocol.report import Ending, Limits
+from pdpp_pipeline.versions import refuse_newer
 
 NOTES_VERSION = 1
 CHUNK_BYTES = 2**20
@@ -105,8 +106,7 @@ class Trace:
 
     def notes(self) -> RunNotes:
         document = json.loads(self._read("run.json"))
-        if document["version"] > NOTES_VERSION:
-            raise UsageError(f"Run {self.run_id} is from a newer release. Upgrade pdpp-pipeline.")
+        refuse_newer(document["version"], NOTES_VERSION, self.beside("run.json"))
         return msgspec.convert(document, RunNotes, str_keys=True)
 
     @cached_property
