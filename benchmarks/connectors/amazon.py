@@ -3,13 +3,12 @@
 import csv
 import random
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 from pdpp_pipeline.conformance.bundle import find_bundle
 
-from .measure import MB, Measured, measure_connector, within
+from .measure import MB, Measured, first_and_second_run, within
 
 SAMPLE = "fixtures/layout-b/Your Orders/Your Amazon Orders/Order History.csv"
 
@@ -32,24 +31,18 @@ def write_history(path: Path, rows: int) -> None:
             writer.writerow(model | row)
 
 
-def first_and_second_run(rows: int) -> tuple[Measured, Measured]:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        write_history(scratch / "Order History.csv", rows)
-        options = {"path": str(scratch / "Order History.csv")}
-        first = measure_connector("amazon", options, scratch)
-        second = measure_connector("amazon", options, scratch, first.state)
-    records = rows + rows // 2
-    if (first.records, second.records) != (records, 0):
-        sys.exit(f"Expected {records} and 0 records, got {first.records} and {second.records}.")
-    print(f"{rows:8,} rows, first run {first}\n{rows:8,} rows, unchanged {second}")
-    return first, second
+def runs(rows: int) -> tuple[Measured, Measured]:
+    def write(path: Path) -> int:
+        write_history(path, rows)
+        return rows + rows // 2
+
+    return first_and_second_run("amazon", "Order History.csv", write, f"{rows:8,} rows")
 
 
 def main() -> None:
     rows = int(sys.argv[1] if len(sys.argv) > 1 else 100_000)
-    small, _ = first_and_second_run(rows // 10)
-    large, unchanged = first_and_second_run(rows)
+    small, _ = runs(rows // 10)
+    large, unchanged = runs(rows)
     results = [
         within("peak memory over 300 MB", large.peak_bytes / (300 * MB), 1),
         within("CPU for 10 times the rows", large.cpu_seconds / small.cpu_seconds, 12),

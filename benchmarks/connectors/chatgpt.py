@@ -3,12 +3,12 @@
 import json
 import random
 import sys
-import tempfile
 import uuid
 import zipfile
+from functools import partial
 from pathlib import Path
 
-from .measure import MB, Measured, measure_connector, within
+from .measure import MB, Measured, first_and_second_run, within
 
 WORDS = [
     "rye",
@@ -68,25 +68,15 @@ def write_export(path: Path, size: int) -> int:
     return records
 
 
-def first_and_second_run(size: int) -> tuple[Measured, Measured]:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        records = write_export(scratch / "export.zip", size)
-        options = {"path": str(scratch / "export.zip")}
-        first = measure_connector("chatgpt", options, scratch)
-        second = measure_connector("chatgpt", options, scratch, first.state)
-        index = (scratch / "work/index.sqlite").stat().st_size
-    if (first.records, second.records) != (records, 0):
-        sys.exit(f"Expected {records} and 0 records, got {first.records} and {second.records}.")
-    print(f"{size // MB:5} MB, first run {first}, index {index / MB:.0f} MB")
-    print(f"{size // MB:5} MB, unchanged {second}")
-    return first, second
+def runs(size: int) -> tuple[Measured, Measured]:
+    write = partial(write_export, size=size)
+    return first_and_second_run("chatgpt", "export.zip", write, f"{size // MB:5} MB")
 
 
 def main() -> None:
     size = int(sys.argv[1] if len(sys.argv) > 1 else 500) * MB
-    small, _ = first_and_second_run(size // 5)
-    large, unchanged = first_and_second_run(size)
+    small, _ = runs(size // 5)
+    large, unchanged = runs(size)
     results = [
         within("peak memory over the export's size", large.peak_bytes / size, 0.5),
         within("peak memory for 5 times the input", large.peak_bytes / small.peak_bytes, 1.5),

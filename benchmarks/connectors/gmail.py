@@ -4,11 +4,11 @@ import base64
 import quopri
 import random
 import sys
-import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-from .measure import MB, Measured, measure_connector, within
+from .measure import MB, Measured, first_and_second_run, within
 
 WORDS = ["rota", "choir", "reçu", "the", "of", "invoice", "allotment", "Köln", "=", "\n"]
 LABELS = [b"Inbox,Opened", b"Inbox,Unread,Category Promotions", b"Sent", b"Archived,Work/2024"]
@@ -71,25 +71,15 @@ def write_mbox(path: Path, size: int) -> int:
     return records + len({name for labels in LABELS for name in labels.split(b",")})
 
 
-def first_and_second_run(size: int) -> tuple[Measured, Measured]:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        records = write_mbox(scratch / "mail.mbox", size)
-        options = {"path": str(scratch / "mail.mbox")}
-        first = measure_connector("gmail", options, scratch)
-        second = measure_connector("gmail", options, scratch, first.state)
-        index = (scratch / "work/index.sqlite").stat().st_size
-    if (first.records, second.records) != (records, 0):
-        sys.exit(f"Expected {records} and 0 records, got {first.records} and {second.records}.")
-    print(f"{size // MB:5} MB, first run {first}, index {index / MB:.0f} MB")
-    print(f"{size // MB:5} MB, unchanged {second}")
-    return first, second
+def runs(size: int) -> tuple[Measured, Measured]:
+    write = partial(write_mbox, size=size)
+    return first_and_second_run("gmail", "mail.mbox", write, f"{size // MB:5} MB")
 
 
 def main() -> None:
     size = int(sys.argv[1] if len(sys.argv) > 1 else 2000) * MB
-    small, _ = first_and_second_run(size // 4)
-    large, unchanged = first_and_second_run(size)
+    small, _ = runs(size // 4)
+    large, unchanged = runs(size)
     results = [
         within("peak memory over 400 MB", large.peak_bytes / (400 * MB), 1),
         within("peak memory for 4 times the input", large.peak_bytes / small.peak_bytes, 1.5),

@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -72,6 +74,23 @@ def measure_connector(
                 measured.state[message["stream"]] = message["cursor"]
     (scratch / "stdout").unlink()
     return measured
+
+
+def first_and_second_run(
+    key: str, name: str, write: Callable[[Path], int], label: str
+) -> tuple[Measured, Measured]:
+    """`write` makes the input, whose name is `name`, and says how many records it must give."""
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        records = write(scratch / name)
+        options = {"path": str(scratch / name)}
+        first = measure_connector(key, options, scratch)
+        second = measure_connector(key, options, scratch, first.state)
+        index = (scratch / "work/index.sqlite").stat().st_size
+    if (first.records, second.records) != (records, 0):
+        sys.exit(f"Expected {records} and 0 records, got {first.records} and {second.records}.")
+    print(f"{label}, first run {first}, index {index / MB:.0f} MB\n{label}, unchanged {second}")
+    return first, second
 
 
 def within(name: str, ratio: float, limit: float) -> bool:

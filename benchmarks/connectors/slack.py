@@ -4,7 +4,6 @@ import json
 import random
 import sqlite3
 import sys
-import tempfile
 import time
 import zipfile
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from .measure import MB, Measured, measure_connector, within
+from .measure import MB, Measured, first_and_second_run, within
 
 Day = tuple[str, str, list[dict[str, Any]]]  # A channel, a date, and its messages.
 
@@ -91,27 +90,19 @@ def write_archive(path: Path, size: int) -> None:
 WRITERS = {"folder": write_folder, "zip": write_zip, "archive": write_archive}
 
 
-def first_and_second_run(size: int, form: str) -> tuple[Measured, Measured]:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        WRITERS[form](scratch / "input", size)
-        options = {"path": str(scratch / "input")}
-        first = measure_connector("slack", options, scratch)
-        second = measure_connector("slack", options, scratch, first.state)
-        index = (scratch / "work/index.sqlite").stat().st_size
-    records = len(CHANNELS) + size // (1300 * 50) * 55
-    if (first.records, second.records) != (records, 0):
-        sys.exit(f"Expected {records} and 0 records, got {first.records} and {second.records}.")
-    print(f"{size // MB:5} MB {form}, first run {first}, index {index / MB:.0f} MB")
-    print(f"{size // MB:5} MB {form}, unchanged {second}")
-    return first, second
+def runs(size: int, form: str) -> tuple[Measured, Measured]:
+    def write(path: Path) -> int:
+        WRITERS[form](path, size)
+        return len(CHANNELS) + size // (1300 * 50) * 55
+
+    return first_and_second_run("slack", "input", write, f"{size // MB:5} MB {form}")
 
 
 def main() -> None:
     size = int(sys.argv[1] if len(sys.argv) > 1 else 2000) * MB
     form = sys.argv[2] if len(sys.argv) > 2 else "folder"
-    small, _ = first_and_second_run(size // 10, form)
-    large, unchanged = first_and_second_run(size, form)
+    small, _ = runs(size // 10, form)
+    large, unchanged = runs(size, form)
     results = [
         within("peak memory over 400 MB", large.peak_bytes / (400 * MB), 1),
         within("CPU for 10 times the input", large.cpu_seconds / small.cpu_seconds, 12),
