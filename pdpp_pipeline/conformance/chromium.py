@@ -1,7 +1,6 @@
 """A headless Chromium for a connector under test, which can reach loopback alone."""
 
 import os
-import shlex
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -12,19 +11,14 @@ from pdpp_pipeline.runtime.chromium import CHROMIUM_VARIABLE, find_chromium, run
 _LOOPBACK_ALONE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 
 
-def offline_chromium(
-    profile: Path, environment: Mapping[str, str], scratch: Path
-) -> AbstractContextManager[str]:
+def offline_chromium(profile: Path, environment: Mapping[str, str]) -> AbstractContextManager[str]:
     """Yields its CDP address."""
     program = find_chromium(os.environ.get(CHROMIUM_VARIABLE), environment.get("PATH"))
     if program is None:
         raise UsageError(
             f"This connector needs a browser. Install Chromium, or name it in {CHROMIUM_VARIABLE}."
         )
-    launcher = scratch / "chromium"
-    launcher.write_text(f'#!/bin/sh\nexec {shlex.join([program, _LOOPBACK_ALONE])} "$@"\n')
-    launcher.chmod(0o700)
     profile.mkdir(exist_ok=True)
     # Its socket lives in TMPDIR, and a deep folder makes that path too long.
     env = {name: value for name, value in environment.items() if name != "TMPDIR"}
-    return running_chromium(str(launcher), profile, False, env)
+    return running_chromium(program, profile, False, env, [_LOOPBACK_ALONE])

@@ -228,7 +228,7 @@ class Session:
             given["browser_profile"] = {"profile_path": str(profile)}
         if self._subject.needs_binding("browser_automation"):
             env = self._environment | self._rig.dead_end.proxy_variables
-            address = resources.enter_context(offline_chromium(profile, env, self._folder))
+            address = resources.enter_context(offline_chromium(profile, env))
             given["browser_automation"] = {
                 "interface": "cdp",
                 "ws_url": address,

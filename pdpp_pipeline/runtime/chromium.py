@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -75,7 +75,7 @@ def arguments(profile: Path, visible: bool) -> list[str]:
 
 @contextmanager
 def running_chromium(
-    program: str, profile: Path, visible: bool, env: Mapping[str, str]
+    program: str, profile: Path, visible: bool, env: Mapping[str, str], flags: Sequence[str] = ()
 ) -> Iterator[str]:
     """Yields its CDP address."""
     if (
@@ -95,7 +95,7 @@ def running_chromium(
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
-            [*_WITH_PIPE_AT_3_AND_4, program, *arguments(profile, visible)],
+            [*_WITH_PIPE_AT_3_AND_4, program, *flags, *arguments(profile, visible)],
             env=env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
