@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from pdpp_pipeline.conformance.bundle import built_in_keys, find_bundle
+from pdpp_pipeline.conformance.bundle import find_bundle
 from pdpp_pipeline.conformance.subject import Target
 from pdpp_pipeline.conformance.trust import Trust, trust_of
 from pdpp_pipeline.conformance.verify import Effort, verify
@@ -16,6 +16,7 @@ from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
 from pdpp_pipeline.settings.adding import add_connection
+from pdpp_pipeline.settings.connection import built_in_keys
 from tests.support import program
 from tests.zoo import COMMAND, Animal
 

@@ -7,10 +7,10 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from pdpp_pipeline.settings.connection import BUILT_IN, built_in_keys
+
 Json = dict[str, Any]
 _T = TypeVar("_T")
-
-BUILT_IN = Path(__file__).parent.parent / "connectors"
 
 
 class BundleError(Exception):
@@ -76,10 +76,6 @@ class Bundle:
         if not cases or len(names) != len(cases):
             raise BundleError(f"{path}: give at least one case, each with its own plain name.")
         return cases
-
-
-def built_in_keys() -> list[str]:
-    return sorted(path.parent.name for path in BUILT_IN.glob("*/manifest.json"))
 
 
 def find_bundle(connector: str | Path) -> Bundle:

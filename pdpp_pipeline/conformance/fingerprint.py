@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-_BUILT_IN = (Path(__file__).parent.parent / "connectors").resolve()
+from pdpp_pipeline.settings.connection import BUILT_IN
+
+_BUILT_IN = BUILT_IN.resolve()
 # Caches, history and installed dependencies. A lock file speaks for the last.
 _NOT_THE_CONNECTOR = {
     *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".DS_Store"),

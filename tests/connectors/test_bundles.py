@@ -2,8 +2,9 @@
 
 import pytest
 
-from pdpp_pipeline.conformance.bundle import built_in_keys, find_bundle
+from pdpp_pipeline.conformance.bundle import find_bundle
 from pdpp_pipeline.conformance.smoke import smoke_case
+from pdpp_pipeline.settings.connection import built_in_keys
 
 pytestmark = pytest.mark.parametrize("key", built_in_keys())
 
