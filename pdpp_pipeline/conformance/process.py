@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import tempfile
 import threading
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from .bundle import Bundle, BundleError, Json
+from .children import end_group, start_group
 
 UNREADABLE = "(not a JSON object)"
 _INHERITED = ("PATH", "PYTHONPATH", "SYSTEMROOT")
@@ -101,15 +101,7 @@ def run_connector(
     """Each INTERACTION gets `answer`, or is cancelled when there is none."""
     with tempfile.TemporaryFile() as stderr:
         try:
-            process = subprocess.Popen(
-                bundle.command,
-                cwd=bundle.folder,
-                env=environment,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=stderr,
-                start_new_session=True,
-            )
+            process = start_group(bundle.command, bundle.folder, environment, stderr)
         except OSError as error:
             raise BundleError(
                 f"{bundle.name}: cannot start {bundle.command[0]} ({error.strerror}). "
@@ -119,8 +111,7 @@ def run_connector(
 
         def stop() -> None:
             expired.set()
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)  # Its children may hold the pipe.
+            end_group(process)
 
         watchdog = threading.Timer(timeout, stop)
         watchdog.start()
@@ -131,7 +122,6 @@ def run_connector(
             watchdog.cancel()
             if process.poll() is None:
                 stop()
-                process.wait()
         stderr.seek(0)
         errors = stderr.read().decode(errors="replace")
     return Outcome(messages, process.returncode, errors, expired.is_set())

@@ -1,19 +1,18 @@
 """What plays the source in a test: a bundle's own stand-in, or a cassette with its login broken."""
 
 import hashlib
-import os
 import select
-import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from .bundle import BundleError, Json
+from .children import end_group, start_group
 
 # `refuses` turns down every login and session. `signs_out` seems to take a login, and then treats
 # the connector as nobody.
@@ -30,17 +29,10 @@ def stand_in(
     command: list[str], cwd: Path, environment: Mapping[str, str], mood: Mood = "accepts"
 ) -> Iterator[Json]:
     """Yield the options that lead the connector to it."""
+    env = {**environment, "PDPP_STAND_IN": mood}
     with tempfile.TemporaryFile() as stderr:
         try:
-            process = subprocess.Popen(
-                command,
-                cwd=cwd,
-                env={**environment, "PDPP_STAND_IN": mood},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=stderr,
-                start_new_session=True,
-            )
+            process = start_group(command, cwd, env, stderr, stdin=subprocess.DEVNULL)
         except OSError as error:
             message = f"Cannot start the stand-in {command[0]} ({error.strerror})."
             raise BundleError(f"{message} Correct `stand_in` in bundle.json.") from None
@@ -60,13 +52,6 @@ def stand_in(
                 yield greeting.options
             finally:
                 end_group(process)
-
-
-def end_group(process: "subprocess.Popen[bytes]") -> None:
-    """End a process that was started in a session of its own, with its children."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
 
 
 def break_login(cassette: Path, identity_path: str, mood: Mood, copy: Path) -> None:

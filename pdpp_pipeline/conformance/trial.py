@@ -25,8 +25,8 @@ from pdpp_pipeline.protocol.report import Ending, Limits, Position, Said
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.protocol.verdict import Verdict
 
+from .children import end_group, start_group
 from .findings import Place
-from .stand_ins import end_group
 from .subject import Subject
 
 Answer = Callable[[wire.Interaction], Json | None]
@@ -114,16 +114,7 @@ def run_trial(
     errors = trace.with_suffix(".stderr")
     with errors.open("wb") as stderr, ThreadPoolExecutor(1) as writer:
         try:
-            process = subprocess.Popen(
-                subject.command,
-                cwd=subject.cwd,
-                env=environment,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=stderr,
-                bufsize=0,
-                start_new_session=True,
-            )
+            process = start_group(subject.command, subject.cwd, environment, stderr, bufsize=0)
         except OSError as error:
             raise UsageError(
                 f"Cannot start {subject.command[0]} in {subject.cwd}: {error.strerror}."
