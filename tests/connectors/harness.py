@@ -14,21 +14,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import jsonschema_rs
-import pytest
 
 from pdpp_pipeline.conformance.blob_server import BlobServer
 from pdpp_pipeline.conformance.bundle import find_bundle
 from pdpp_pipeline.conformance.process import run_connector, scratch_environment, start_message
-
-SHARED = Path(__file__).resolve().parents[3] / "shared"
-
-
-def shared(relative):
-    """Test data that is not ours to distribute. The test is skipped without it."""
-    path = SHARED / relative
-    if not path.exists():
-        pytest.skip(f"needs the third-party test data {relative}")
-    return path
 
 
 def zip_bytes(members, compression=zipfile.ZIP_DEFLATED, date=(2026, 1, 1, 0, 0, 0)):

@@ -16,7 +16,8 @@ from tests.connectors.bank_files import (
     red,
     rows_of,
 )
-from tests.connectors.harness import shared, write
+from tests.connectors.harness import write
+from tests.support import shared
 
 FIXTURES = find_bundle("chase").folder / "fixtures"
 CHECKING = (FIXTURES / "healthy/checking/Chase5678_Activity_20250203.CSV").read_text()

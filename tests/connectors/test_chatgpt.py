@@ -13,7 +13,8 @@ from pdpp_pipeline.conformance.bundle import Bundle, find_bundle
 from pdpp_pipeline.connectors.chatgpt.content import text_of
 from pdpp_pipeline.connectors.chatgpt.layout import shortfalls
 from pdpp_pipeline.connectors.chatgpt.records import read_conversation
-from tests.connectors.harness import shared, tar_bytes, write, zip_bytes
+from tests.connectors.harness import tar_bytes, write, zip_bytes
+from tests.support import shared
 
 FIXTURES = find_bundle("chatgpt").folder / "fixtures"
 CLASSIC, SPLIT = FIXTURES / "classic-2025.zip", FIXTURES / "split-2026.zip"

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from pdpp_pipeline.conformance.bundle import Bundle
-from tests.connectors.harness import shared, tar_bytes, write, zip_bytes
+from tests.connectors.harness import tar_bytes, write, zip_bytes
+from tests.support import shared
 
 FIXTURES = Path(__file__).resolve().parents[2] / "connectors/claude_code/fixtures"
 MAIN, FORK = "5a89924a-d353-40f0-95b7-bf6ee8e0909b", "d04c0cfb-c765-4dcc-ad1b-445f0fff9c97"

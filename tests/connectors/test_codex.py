@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from tests.connectors.harness import shared, write, zip_bytes
+from tests.connectors.harness import write, zip_bytes
 from tests.connectors.test_claude_code import append, column, files_of
+from tests.support import shared
 
 FIXTURES = Path(__file__).resolve().parents[2] / "connectors/codex/fixtures"
 ONE, TWO = (f"{digit * 8}-0000-7000-8000-000000000000" for digit in "12")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.connectors.api_server import TOKEN, OpenApi, Response
 from tests.connectors.github_server import LiveGitHub, SampleGitHub, error
-from tests.connectors.harness import shared
+from tests.support import shared
 
 
 def link(connect, server):

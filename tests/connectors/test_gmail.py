@@ -7,7 +7,8 @@ import zipfile
 import pytest
 
 from tests.connectors.gmail_server import FIXTURES
-from tests.connectors.harness import shared, tar_bytes, write, zip_bytes
+from tests.connectors.harness import tar_bytes, write, zip_bytes
+from tests.support import shared
 
 TAKEOUT = FIXTURES / "takeout-20250701T000000Z-001.zip"
 LATER = FIXTURES / "takeout-20260201T000000Z-001.zip"

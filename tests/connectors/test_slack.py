@@ -12,7 +12,8 @@ import pytest
 
 from pdpp_pipeline.conformance.bundle import find_bundle
 from pdpp_pipeline.connectors.slack.values import without_tokens
-from tests.connectors.harness import shared, write, zip_bytes
+from tests.connectors.harness import write, zip_bytes
+from tests.support import shared
 
 FIXTURES = find_bundle("slack").folder / "fixtures"
 EXPORT, DUMP = FIXTURES / "export.zip", FIXTURES / "dump"

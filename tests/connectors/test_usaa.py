@@ -22,7 +22,8 @@ from tests.connectors.bank_files import (
     usaa_heading,
     usaa_statement,
 )
-from tests.connectors.harness import shared, write, zip_bytes
+from tests.connectors.harness import write, zip_bytes
+from tests.support import shared
 
 FIXTURES = find_bundle("usaa").folder / "fixtures"
 CHECKING = FIXTURES / "healthy/checking-4321"

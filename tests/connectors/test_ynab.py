@@ -8,8 +8,8 @@ import yaml
 
 from pdpp_pipeline.cassettes import replay_server
 from tests.connectors.api_server import TOKEN, OpenApi, Response
-from tests.connectors.harness import shared
 from tests.connectors.ynab_server import LiveYnab, SampleYnab, error, make_id
+from tests.support import shared
 
 
 @pytest.fixture
