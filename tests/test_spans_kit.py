@@ -12,14 +12,12 @@ from pdpp_pipeline.spans.outline import failures, outline
 from pdpp_pipeline.spans.store import read_spans, spans_file
 from pdpp_pipeline.traces.store import Trace
 from tests.connectors.api_server import TOKEN, Response
-from tests.connectors.github_server import LiveGitHub, delivery
+from tests.connectors.github_server import delivery, with_issue_and_pull
 
 
 @pytest.fixture
 def server():
-    with LiveGitHub() as live:
-        live.add_issue(1, title="Dear diary")
-        live.add_issue(2, title="Dear diary", pull=True)
+    with with_issue_and_pull("Dear diary") as live:
         yield live
 
 

@@ -1,6 +1,7 @@
 """GitHub on loopback: the sample replies, and an account that can be edited between syncs."""
 
 import json
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from urllib.parse import urlencode
@@ -219,3 +220,11 @@ class LiveGitHub(_GitHub):
         ]
         headers = {"link": ", ".join(links)} if links else {}
         return Response(items[(number - 1) * size : number * size], headers=headers)
+
+
+@contextmanager
+def with_issue_and_pull(title):
+    with LiveGitHub() as live:
+        live.add_issue(1, title=title)
+        live.add_issue(2, title=title, pull=True)
+        yield live

@@ -8,14 +8,12 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.connectors.api_server import TOKEN
-from tests.connectors.github_server import LiveGitHub, delivery
+from tests.connectors.github_server import delivery, with_issue_and_pull
 
 
 @pytest.fixture
 def server():
-    with LiveGitHub() as live:
-        live.add_issue(1, title="First")
-        live.add_issue(2, title="First", pull=True)
+    with with_issue_and_pull("First") as live:
         yield live
 
 
