@@ -9,9 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
+from pdpp_pipeline.conformance.subject import Target
+from pdpp_pipeline.conformance.verify import verify
 from pdpp_pipeline.debugging.excerpt import excerpt, field_span
 from pdpp_pipeline.runs.archiving import archive_runs
 from pdpp_pipeline.sandbox.address import entry_url, page_url
+from pdpp_pipeline.settings.adding import add_connection
 from pdpp_pipeline.traces import store
 from pdpp_pipeline.traces.store import Trace
 from tests.sandbox_story import ASKS_FOR_A_CODE, serving
@@ -70,6 +73,29 @@ def test_every_link_leads_to_a_page_and_no_text_becomes_markup(site):
     for kind in ("/why-null", "/trace", "/streams/", "/runs/"):
         assert any(kind in path and "&lt;img" in text for path, text in pages.items())
     assert "is not JSON" in pages["/pdpp/"] and "never run" in pages["/pdpp/"]
+
+
+@pytest.mark.system
+def test_a_connections_page_says_how_far_to_trust_it(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))  # Where verify keeps its traces.
+    bench, client = site
+    add_connection(bench.home, "card", {"connector": "chase"}, {"path": str(bench.folder)}, {})
+    assert (
+        "Trust: published; protocol-conformant: unchecked;" in client.get("connections/card").text
+    )
+
+    source = bench.add(name="own")
+    private = "Trust: generated/private, private schema; protocol-conformant: "
+    assert private + "unchecked;" in client.get("connections/own").text
+    source.script("start(); send(b'oops')")
+    verify(
+        bench.home,
+        Target(source.folder / "manifest.json", source.folder, source.connection.command, {}, {}),
+    )
+    page = client.get("connections/own").text
+    assert private + "no;" in page and "fails verify in wire" in page
+    source.script("start(); send(done(0))")
+    assert private + "void since a change;" in client.get("connections/own").text
 
 
 @pytest.mark.system
