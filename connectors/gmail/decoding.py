@@ -1,9 +1,10 @@
 """Charsets and transfer encodings as mail really has them. Nothing here fails on bad bytes."""
 
 import binascii
+import codecs
 import re
 
-from ..kit.text import decode_utf8
+from ..kit.text import decode_utf8, well_formed
 
 # Names that Python lacks, and names under which mail programs send a wider charset.
 _READ_AS = {
@@ -28,6 +29,8 @@ _READ_AS = {
     "iso-2022-jp": "iso2022_jp_ext",
     "unicode-1-1-utf-7": "utf-7",
 }
+# Python has these too, but they are no charsets, and the first two take quadratic time.
+_NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
 _BASE64_LINES = re.compile(rb"[A-Za-z0-9+/=\r\n]*")
 _PADDED_PIECE = re.compile(rb"[^=]+=*")
 _NOT_BASE64 = re.compile(rb"[^A-Za-z0-9+/]+")
@@ -36,14 +39,21 @@ _NOT_BASE64 = re.compile(rb"[^A-Za-z0-9+/]+")
 def decode_charset(content: bytes, charset: str | None) -> str:
     name = (charset or "utf-8").strip().lower()
     codec = _READ_AS.get(name, name)
-    if codec == "utf-8":
+    if codec == "utf-8" or _is_no_charset(codec):
         return decode_utf8(content)
     for attempt in ((codec, "strict"), ("utf-8", "strict"), (codec, "replace")):
         try:
-            return content.decode(*attempt)
+            return well_formed(content.decode(*attempt))  # UTF-7 can spell a lone surrogate.
         except (LookupError, ValueError):
             continue
     return decode_utf8(content)
+
+
+def _is_no_charset(codec: str) -> bool:
+    try:
+        return codecs.lookup(codec).name in _NOT_CHARSETS
+    except (LookupError, ValueError):
+        return True
 
 
 def decode_transfer(content: memoryview, encoding: str | None) -> bytes:

@@ -12,7 +12,8 @@ from .decoding import decode_base64, decode_charset
 _WORD = r"=\?([^?\s]+)\?([BbQq])\?([^?]*)\?="
 _ENCODED_WORD = re.compile(_WORD)
 _ENCODED_RUN = re.compile(rf"{_WORD}(?:\s*{_WORD})*")
-_QUOTED = r'"(?:[^"\\]|\\.){0,2000}+"'  # Bounded, as each unclosed quote is scanned anew.
+# The escapes are bounded, as in an unclosed string each escaped quote is scanned from anew.
+_QUOTED = r'"[^"\\]*+(?:\\.[^"\\]*+){0,200}+"'
 _ADDRESS_TOKEN = re.compile(
     rf"{_QUOTED}|{_WORD}|<[^<>]*>|\((?:[^()]|\([^()]*\))*+\)|\[[^][]*\]|[^\s\"<(\[,;:]+|\s+|."
 )
@@ -44,15 +45,17 @@ def addresses(value: str) -> list[Json]:
     """Split first and decode after: a name may decode to `Doe, Jo`. Group names are dropped."""
     found: list[Json] = []
     tokens: list[str] = []
+    has_email = False
     for token in (*(match[0] for match in _ADDRESS_TOKEN.finditer(value)), ";"):
-        if token == ":" and not any("@" in earlier for earlier in tokens):
+        if token == ":" and not has_email:
             tokens = []
         elif token in (",", ";"):
             if address := _address(tokens):
                 found.append(address)
-            tokens = []
+            tokens, has_email = [], False
         else:
             tokens.append(token)
+            has_email |= "@" in token
     # `Doe, Jo <jo@example.org>` without its quotes is still one person.
     merged: list[Json] = []
     for address in found:
@@ -106,12 +109,12 @@ def parameters(value: str) -> dict[str, str]:
 
 
 def _join_sections(sections: dict[int, tuple[str, bool]]) -> str:
-    charset, content = None, b""
+    charset, content = None, bytearray()
     for position, (_, (text, escaped)) in enumerate(sorted(sections.items())):
         if escaped and position == 0 and text.count("'") >= 2:
             charset, _, text = text.split("'", 2)
         content += unquote_to_bytes(text) if escaped else text.encode()
-    return decode_charset(content, charset)
+    return decode_charset(bytes(content), charset)
 
 
 def message_ids(value: str) -> list[str]:

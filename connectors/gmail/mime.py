@@ -7,6 +7,7 @@ encoded size of a part nor the exact bytes of an attached message.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from .decoding import decode_charset, decode_transfer
 from .headers import decode_words, main_value, parameters
@@ -45,8 +46,12 @@ class Headers:
         try:
             return value.decode()
         except UnicodeDecodeError:  # Old programs wrote headers in the charset of the body.
-            declared = self._values.get(b"content-type", [b""])[0].decode("latin-1")
-            return decode_charset(value, parameters(declared).get("charset"))
+            return decode_charset(value, self._charset)
+
+    @cached_property
+    def _charset(self) -> str | None:
+        declared = self._values.get(b"content-type", [b""])[0].decode("latin-1")
+        return parameters(declared).get("charset")
 
 
 @dataclass

@@ -4,7 +4,6 @@ import re
 from typing import NamedTuple
 
 from ..kit import Json
-from ..kit.text import well_formed
 from .headers import addresses, decode_words, instant, message_ids
 from .html_text import html_text
 from .mime import Headers, Part, Unreadable, parse
@@ -68,8 +67,8 @@ def _message(key: str, headers: Headers) -> Json:
 
 
 def _body(key: str, headers: Headers, plain: Part | None, markup: Part | None) -> Json:
-    text = well_formed(plain.text()) if plain else None
-    html = well_formed(markup.text()) if markup else None
+    text = plain.text() if plain else None
+    html = markup.text() if markup else None
     source, used = "empty", plain or markup
     if text and not text.isspace():
         source = "text_plain"
