@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ..kit import decode_text
+from ..kit import InputError, decode_text
 from ..kit.errors import cut_off
 
 _START = re.compile(r"\s*(OFXHEADER\s*:|(<\?xml[^>]*>\s*)?<\??OFX\b)", re.IGNORECASE)
-_TOKEN = re.compile(r"<!\[CDATA\[(.*?)\]\]>|<!--.*?-->|<(/?)([A-Za-z][\w.]*) ?(/?)>", re.DOTALL)
+_TOKEN = re.compile(r"<!\[CDATA\[|<!--|<(/?)([A-Za-z][\w.]*) ?(/?)>")
+_CLOSERS = {"<![CDATA[": "]]>", "<!--": "-->"}
+_MAX_DEPTH = 50
 _ENTITY = re.compile(r"&(amp|lt|gt|quot|apos|nbsp|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 _NAMED = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'", "nbsp": " "}
 # Only these hold others. Anything else is a leaf, so an empty leaf swallows nothing.
@@ -24,6 +26,7 @@ class Element(msgspec.Struct, gc=False):
     line: int
     leaves: dict[str, str] = {}
     children: list["Element"] = []
+    amounts: int = 0  # Its own TRNAMT tags, of which `leaves` has only the first.
 
     def find(self, *names: str) -> Iterator["Element"]:
         """The aggregates of these names, at any depth."""
@@ -56,16 +59,30 @@ def _character(entity: re.Match[str]) -> str:
     return chr(code) if 0 < code < 0xD800 or 0xDFFF < code < 0x110000 else entity[0]
 
 
+def _tokens(text: str) -> Iterator[tuple[re.Match[str], str, int]]:
+    """Each tag, comment or CDATA, with its literal text and its end. An unclosed one is text."""
+    last = {closer: text.rfind(closer) for closer in _CLOSERS.values()}
+    end = 0
+    while token := _TOKEN.search(text, end):
+        end = token.end()
+        if token[2]:
+            yield token, "", end
+        elif end <= last[closer := _CLOSERS[token[0]]]:
+            stop = text.index(closer, end)
+            literal, end = text[end:stop] if closer == "]]>" else "", stop + len(closer)
+            yield token, literal, end
+
+
 def parse(text: str, place: str) -> Element:
     root = Element("", 1)
     open_elements = [root]
     leaf, value = "", ""
     position, line, counted = 0, 1, 0
-    for token in _TOKEN.finditer(text):
-        literal, closes, name, empty = token.groups()
+    for token, literal, end in _tokens(text):
+        closes, name, empty = token.groups()
         if leaf:
-            value += unescape(text[position : token.start()]) + (literal or "")
-        position = token.end()
+            value += unescape(text[position : token.start()]) + literal
+        position = end
         if not name:
             continue
         if leaf:
@@ -75,6 +92,7 @@ def parse(text: str, place: str) -> Element:
             continue
         if not _AGGREGATES.fullmatch(name):
             leaf = "" if closes else name
+            open_elements[-1].amounts += leaf == "TRNAMT"
             continue
         # An aggregate never holds its like, so a new one ends one whose end tag is missing.
         depth = next((n for n, each in enumerate(open_elements) if each.name == name), None)
@@ -86,6 +104,9 @@ def parse(text: str, place: str) -> Element:
             line, counted = line + text.count("\n", counted, position), position
             open_elements.append(Element(name, line))
             open_elements[-2].children.append(open_elements[-1])
+            if len(open_elements) > _MAX_DEPTH:
+                problem = f"its tags are nested over {_MAX_DEPTH} deep at line {line}."
+                raise InputError("invalid_qfx", place, f"{problem} Download it again.")
     if len(open_elements) > 1 or not root.children:
         raise cut_off(place, "before </OFX>")
     return root

@@ -2,7 +2,9 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
+from itertools import chain
 
 from ..kit import InputError, decode_text
 from ..kit.books.documents import Document, Kind, Label, Line, collapse, filled, pack, span
@@ -16,6 +18,7 @@ _KINDS: dict[str, Kind] = {
     "SAVINGS": "savings",
     "MONEYMRKT": "money_market",
 }
+_ENTRIES = ("STMTTRN", "STMTTRNP")  # Posted and pending.
 _TIME = re.compile(r"\d{8}(?:(\d\d)(\d\d)(\d\d)?)?(?:\.\d+)? ?(?:\[([-+]?\d{1,2}(?:\.\d+)?))?")
 
 
@@ -36,7 +39,31 @@ def read_qfx(file: BankFile) -> list[Document]:
     if not documents:
         problem = "it holds no statement of a bank or card account. Move it away."
         raise InputError("wrong_input", file.name, problem)
+    _account_for_the_rest(file, root)
     return documents
+
+
+def _account_for_the_rest(file: BankFile, root: Element) -> None:
+    """A lost or damaged tag leaves a transaction where `_document` does not look."""
+    statements = root.find("STMTRS", "CCSTMTRS")
+    read = {id(entry) for statement in statements for entry in _entries(statement)}
+    waiting = [(root, False)]
+    while waiting:
+        element, is_foreign = waiting.pop()
+        is_foreign |= element.name in ("INVSTMTRS", "LOANSTMTRS")
+        waiting += [(child, is_foreign) for child in reversed(element.children)]
+        count = max(element.amounts, element.name in _ENTRIES)
+        if not count or id(element) in read:
+            continue
+        if is_foreign:
+            file.run.left_out("transactions", "loan_or_investment", count)
+        else:
+            problem = f"{count} transaction(s) in it are out of place, as a tag is missing"
+            file.reject(f"<{element.name or 'OFX'}> at line {element.line}", problem)
+
+
+def _entries(statement: Element) -> Iterator[Element]:
+    return chain.from_iterable(map(statement.find, _ENTRIES))
 
 
 def _document(file: BankFile, statement: Element) -> Document:
@@ -90,6 +117,8 @@ def _label(statement: Element, currency: str) -> Label:
 
 
 def _line(entry: Element) -> Line:
+    if entry.amounts > 1:
+        raise BadValue(f"{entry.amounts} transactions run together, as tags are missing")
     leaves = entry.leaves
     name = leaves.get("NAME") or entry.leaves_of("PAYEE").get("NAME", "")
     details = filled(
