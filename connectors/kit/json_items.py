@@ -77,6 +77,8 @@ def _array_under(window: "_Window", key: str, beside: dict[str, Any] | None) -> 
         separator = ","
         if window.peek() == "}":
             break
+        if window.peek() not in ('"', ""):
+            raise window.invalid("expecting a name in double quotes")
         name, _ = window.value()
         window.take(":")
         if name == key and window.peek() == "[":
@@ -85,7 +87,7 @@ def _array_under(window: "_Window", key: str, beside: dict[str, Any] | None) -> 
         else:
             value, _ = window.value()
             if beside is not None:
-                beside[str(name)] = value
+                beside[name] = value
     window.take("}")
     if not found:
         raise _no_array(window.place)
@@ -133,6 +135,9 @@ class _Window:
                 if not self._grow():
                     raise cut_off(self.place, self.where) from None
             except (RecursionError, ValueError):
+                # Digits that are too many for an integer may go on as a float.
+                if self._text[-_EDGE_CHARS:].rstrip(".eE+-")[-1:].isdigit() and self._grow():
+                    continue
                 raise self.invalid("nested too deeply, or a number too long") from None
             else:
                 if end < edge or not self._grow():

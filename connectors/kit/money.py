@@ -110,7 +110,7 @@ class Amounts:
         return cents(text, places=places, mark=mark, currency=currency)
 
 
-_CLOCK = re.compile(r"(?:T|,? +)[0-9]{1,2}:[0-9]{2}.*")
+_CLOCK = re.compile(r"(?:T|,?(?<! ) +)[0-9]{1,2}:[0-9]{2}.*")
 _YEAR_FIRST = re.compile(r"([0-9]{4})([-/.]?)([0-9]{1,2})\2([0-9]{1,2})")
 _YEAR_LAST = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})")
 _NAMED = re.compile(

@@ -22,7 +22,7 @@ from .printed import (
 
 _CLOSING = re.compile(rf"Statement Closing Date:? *({FULL_DATE})", re.I)
 _ACCOUNT = re.compile(
-    r"Account Number:? *(?:ending in )?((?:[\dX*]{4,}[ -]?){0,3}[\dX*]*\d{4})", re.I
+    r"Account Number:? *(?:ending in )?((?:[\dX*]{4,}+[ -]){0,3}[\dX*]*\d{4})", re.I
 )
 _SECTION = re.compile(
     r"(Payments and Credits|Transactions|Fees|Interest Charged)( \(continued\))?", re.I
@@ -99,7 +99,7 @@ def rows(pages: list[Page], faults: list[str]) -> list[Row]:
             elif holder := _HOLDER.fullmatch(line):
                 card, row = holder[2], None
             elif _COLUMNS.match(line):
-                row = found[-1] if found[totalled:] else None  # It wraps over a page break.
+                row = found[-1] if len(found) > totalled else None  # It wraps over a page break.
             elif not line or PAGE_NUMBER.search(line):
                 row = None
             elif section == "interest charged" and _is_undated_interest(line, row):

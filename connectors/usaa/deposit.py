@@ -23,7 +23,7 @@ from .printed import (
 )
 
 _PERIOD = re.compile(rf"Statement Period:? *({FULL_DATE}) *(?:to|-|–) *({FULL_DATE})", re.I)
-_ACCOUNT = re.compile(r"(.*?)\s*for Account Number:? *([\dX*][\dX* -]*)", re.I)
+_ACCOUNT = re.compile(r"^(.*?)\s*for Account Number:? *([\dX*][\dX* -]*)", re.I | re.M)
 _COLUMNS = re.compile(r"Date +Description +Debits +Credits +Balance", re.I)
 _TITLE = re.compile(r"Transactions( \(continued\))?$", re.I)
 _ROW = re.compile(rf"({DAY_IN_YEAR})(?: |$)")
@@ -94,9 +94,10 @@ def _rows(lines: list[str], head: Heading) -> list[list[str]]:
     # A line of a description can start with a date too. Such a piece lacks the amounts, or has
     # those of the piece before it.
     rows: list[list[str]] = []
+    has_amounts = False  # Whether the last row does.
     for piece, following in pairwise([*pieces, [""]]):
         is_row = not rows or bool(_EDGE.match(piece[0]))
-        if not is_row and _has_dollars(rows[-1]):
+        if not is_row and has_amounts:
             before, day, after = (_day(head, each[0]) for each in (rows[-1], piece, following))
             # Rows are in order of date, and a description names no later day than its row's.
             is_row = _has_dollars(piece) or (before <= day and after <= day and after != date.min)
@@ -104,6 +105,7 @@ def _rows(lines: list[str], head: Heading) -> list[list[str]]:
             rows.append(piece)
         else:
             rows[-1] += piece
+        has_amounts = _has_dollars(piece) or (has_amounts and not is_row)
     return rows
 
 

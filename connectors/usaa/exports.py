@@ -1,6 +1,5 @@
 """The CSV export, in its current and its legacy form."""
 
-import re
 from datetime import date
 
 from ..kit import tables
@@ -20,7 +19,6 @@ _LEGACY = tables.Form(
     first_row=lambda values: tables.fold(values[0]) in _STATUSES and not values[1],
 )
 FORMS = (_CURRENT, _LEGACY)
-_CARD_PAYMENT = re.compile(r"PAYMENT.*THANK YOU|THANK YOU.*PAYMENT|^USAA CREDIT CARD PAYMENT")
 
 
 def read_export(file: BankFile, table: tables.Table) -> Document:
@@ -65,7 +63,8 @@ def card_sign(lines: list[Line], setting: str | None) -> int | None:
         (line.cents > 0) - (line.cents < 0)
         for line in lines
         if line.details.get("category", "").lower() == "credit card payment"
-        or _CARD_PAYMENT.search(line.key)
+        or ("PAYMENT" in line.key and "THANK YOU" in line.key)
+        or line.key.startswith("USAA CREDIT CARD PAYMENT")
     )
     if votes or not lines:
         return -1 if votes < 0 else 1

@@ -13,6 +13,7 @@ DAY_IN_YEAR = r"\d{1,2}/\d{1,2}"
 FULL_DATE = r"\d{1,2}/\d{1,2}/(?:\d{4}|\d{2})\b"
 DOLLARS = r"\(?-?\$-?[\d,]*\.\d\d\)?-?"
 PAGE_NUMBER = re.compile(r"\bPage \d+ of \d+$", re.IGNORECASE)
+_MAX_CENTS = 10**17
 
 
 class Heading(NamedTuple):
@@ -39,6 +40,8 @@ class Body:
 def amount(printed: str) -> int:
     """Always with two decimals. `-$5.00`, `$5.00-`, `($5.00)` and `$5.00 CR` are negative."""
     size = int(re.sub(r"\D", "", printed))
+    if size >= _MAX_CENTS:
+        raise BadValue("an amount is too large")
     return -size if re.search(r"[-(]|CR", printed) else size
 
 

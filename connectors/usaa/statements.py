@@ -27,6 +27,8 @@ class _Printed(NamedTuple):
     pages: list[Page]
 
 
+# Several times what a page's width holds. It bounds the time of every pattern of the layouts.
+_MAX_LINE_CHARS = 1000
 _CARD = _Layout(card.heading, card.read)
 _LAYOUTS = (
     _Layout(deposit.heading, deposit.read),
@@ -54,7 +56,9 @@ def read_statements(file: BankFile) -> list[Document]:
 def _split(pages: list[Page]) -> list[_Printed]:
     """People join a year's statements into one file. A page with another heading starts one."""
     statements: list[_Printed] = []
-    for page in pages:
+    for number, page in enumerate(pages, 1):
+        if any(len(line) > _MAX_LINE_CHARS for line in page):
+            raise BadValue(f"page {number} has a line of over {_MAX_LINE_CHARS:,} characters")
         found = ((layout, head) for layout in _LAYOUTS if (head := layout.heading(page)))
         layout, head = next(found, (None, None))
         if layout and head and not (statements and _is_same(statements[-1].head, head)):
