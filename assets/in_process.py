@@ -51,4 +51,8 @@ def run_in_process(connection: Connection, caller: Caller) -> None:
         cause = next(((error.cause or error).message.strip() for error in errors if error), None)
         if cause is None or "Interrupted" in cause:
             raise KeyboardInterrupt
-        raise PdppError(f"The Dagster run {outcome.run_id} of {name} failed: {cause}")
+        raise PdppError(
+            f"The Dagster run {outcome.run_id} of {name} failed: {cause.splitlines()[0]}. Make room"
+            f" if the disk of {connection.home.root} is full, and try again; what was recorded is"
+            " kept."
+        )

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import os
 import re
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from pdpp_pipeline.durable import move_into_place, write_file
+from pdpp_pipeline.durable import move_into_place, naming, write_file
 from pdpp_pipeline.home import Home
 
 _BLOB_ID = re.compile(r"(?:blob_sha256_)?([0-9a-f]{64})")
@@ -27,23 +29,29 @@ class BlobStore:
     def __init__(self, home: Home, connection: str) -> None:
         self._root = home.blobs
         self._uses = home.blobs / "uses" / connection
+        self._noting = threading.Lock()
 
     def put(self, content: Iterable[bytes], stream: str | None, key: str | None) -> tuple[str, int]:
         """Returns the digest and the size. The blob is durable by then."""
         digest, size = hashlib.sha256(), 0
-        with tempfile.NamedTemporaryFile(dir=self._root, suffix=".draft", delete=False) as file:
-            draft = Path(file.name)
-            try:
+        self._uses.mkdir(parents=True, exist_ok=True)
+        # In the connection's own folder, where its lock covers what a crash leaves.
+        descriptor, name = tempfile.mkstemp(dir=self._uses, prefix=".", suffix=".draft")
+        draft = Path(name)
+        try:
+            with naming(draft), os.fdopen(descriptor, "wb") as file:
                 for block in content:
                     digest.update(block)
                     size += file.write(block)
-                file.flush()
-                sha256 = digest.hexdigest()
-                self._note_use(sha256, stream, key)
-                self.path(sha256).parent.mkdir(exist_ok=True)
-                move_into_place(draft, self.path(sha256))
-            finally:
-                draft.unlink(missing_ok=True)
+            sha256 = digest.hexdigest()
+            # Claimed before it is there and used only after, so that a crash leaves neither a
+            # blob that nobody can find nor a use of one that is missing.
+            (self._uses / sha256).touch()
+            self.path(sha256).parent.mkdir(exist_ok=True)
+            move_into_place(draft, self.path(sha256))
+            self._note_use(sha256, stream, key)
+        finally:
+            draft.unlink(missing_ok=True)
         return sha256, size
 
     def path(self, sha256: str) -> Path:
@@ -56,9 +64,9 @@ class BlobStore:
         return None
 
     def uses(self) -> Iterator[tuple[str, list[list[str | None]]]]:
-        """Each digest, with the [stream, key] pairs that it was uploaded for."""
+        """Each digest, with the [stream, key] pairs that it was uploaded for, if any yet."""
         for path in sorted(self._uses.glob("[0-9a-f]*")):
-            yield path.name, [json.loads(line) for line in path.read_text().splitlines()]
+            yield path.name, _read_uses(path)
 
     def used_for(self, matches: UseFilter) -> list[str]:
         return [sha256 for sha256, uses in self.uses() if any(matches(sha256, *u) for u in uses)]
@@ -68,6 +76,12 @@ class BlobStore:
             kept = [use for use in uses if not matches(sha256, *use)]
             if kept != uses or not kept:
                 self._keep_uses(sha256, kept)
+
+    def drop_unused(self) -> None:
+        """Those whose upload was cut short. The caller holds the connection's lock."""
+        for path in self._uses.glob("[0-9a-f]*"):
+            if not path.stat().st_size:
+                self._keep_uses(path.name, [])
 
     def _keep_uses(self, sha256: str, uses: list[list[str | None]]) -> None:
         """A blob goes when no record of any connection is left for it."""
@@ -80,9 +94,12 @@ class BlobStore:
         path.unlink(missing_ok=True)
 
     def _note_use(self, sha256: str, stream: str | None, key: str | None) -> None:
-        self._uses.mkdir(parents=True, exist_ok=True)
-        line = json.dumps([stream, key]) + "\n"
-        with (self._uses / sha256).open("a+") as file:
-            file.seek(0)
-            if line not in file.readlines():
-                file.write(line)
+        with self._noting:
+            uses = _read_uses(self._uses / sha256)
+            if [stream, key] not in uses:
+                self._keep_uses(sha256, [*uses, [stream, key]])
+
+
+def _read_uses(path: Path) -> list[list[str | None]]:
+    *lines, _ = path.read_text().split("\n")  # A full disk may have cut the last one short.
+    return [json.loads(line) for line in lines]

@@ -168,7 +168,7 @@ def _ledger_facts(home: Home, name: str) -> dict[str, Any]:
 
 def _blobs(home: Home, name: str) -> Diagnosis:
     store, problems = BlobStore(home, name), []
-    digests = [sha256 for sha256, _ in store.uses()]
+    digests = [sha256 for sha256, uses in store.uses() if uses]
     for sha256 in digests:
         try:
             with store.path(sha256).open("rb") as file:

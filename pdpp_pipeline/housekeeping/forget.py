@@ -9,16 +9,14 @@ from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.housekeeping import holders, search
 from pdpp_pipeline.housekeeping.erasure import ERASURE_VERSION, Erasure, Holding
-from pdpp_pipeline.housekeeping.expiry import finish_expiry
 from pdpp_pipeline.housekeeping.holders import Holder
 from pdpp_pipeline.housekeeping.inventory import (
     compact_ledger,
     forget_marker,
     manifest_of,
-    remove,
     stored_connections,
 )
-from pdpp_pipeline.housekeeping.leftovers import leftovers_of
+from pdpp_pipeline.housekeeping.leftovers import remove_leftovers
 from pdpp_pipeline.journal import Forgotten, key_digest
 from pdpp_pipeline.ledger.database import open_ledger
 from pdpp_pipeline.ledger.gaps import all_gaps
@@ -74,7 +72,6 @@ def plan_erasure(
             f" {forget_marker(home, name)} says what it was for."
         )
     recover(home, name, inform)
-    finish_expiry(home, name)
     _require_all_traces(home, name)
     manifest = manifest_of(home, name)
     with open_ledger(home, name) as ledger:
@@ -105,7 +102,7 @@ def erase(home: Home, erasure: Erasure, more: Sequence[Holder] = ()) -> list[Hol
                 digest = None if erasure.key is None else key_digest(home, erasure.key)
                 perform(home, name, action="forget", stream=stream, key_digest=digest)
             recover(home, name, lambda _: None)
-        remove(leftovers_of(home, name))
+        remove_leftovers(home, name)
         for holding in holdings(home, erasure, more):
             if holding.erase is None:
                 stays.append(holding)

@@ -4,7 +4,9 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from pdpp_pipeline.blobs import BlobStore
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.housekeeping.inventory import remove
 
 _SCRATCH = "tmp" + "[a-z0-9_]" * 8  # What Python's tempfile names, as the kit uses it.
 
@@ -24,6 +26,13 @@ def leftovers_of(home: Home, name: str) -> list[Path]:
         *home.work(name).glob(_SCRATCH),
     ]
     return [path for path in paths if path.exists()]
+
+
+def remove_leftovers(home: Home, name: str) -> tuple[int, int]:
+    """Returns how many went, and their bytes."""
+    BlobStore(home, name).drop_unused()
+    paths = leftovers_of(home, name)
+    return len(paths), remove(paths)
 
 
 def shared_leftovers(home: Home, before: datetime) -> list[Path]:

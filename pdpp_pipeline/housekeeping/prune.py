@@ -17,7 +17,7 @@ from pdpp_pipeline.housekeeping.inventory import (
     remove,
     stored_connections,
 )
-from pdpp_pipeline.housekeeping.leftovers import leftovers_of, shared_leftovers
+from pdpp_pipeline.housekeeping.leftovers import remove_leftovers, shared_leftovers
 from pdpp_pipeline.housekeeping.thinning import thin_traces
 from pdpp_pipeline.locks import locked
 from pdpp_pipeline.runs.archiving import archive_runs
@@ -121,8 +121,7 @@ def _prune(home: Home, pruned: Pruned, retention: Retention, inform: Callable[[s
     if forget_marker(home, name).exists():
         raise PdppError("A `pdpp forget` was interrupted. Run it again to finish it.")
     recover(home, name, inform)
-    leftovers = leftovers_of(home, name)
-    pruned.leftovers, pruned.bytes_freed = len(leftovers), remove(leftovers)
+    pruned.leftovers, pruned.bytes_freed = remove_leftovers(home, name)
     # What only frees space comes before what needs some, so that a full disk can be mended.
     pruned.files_vacuumed, freed = vacuum_tables(home, name, retention.now - READERS_GRACE)
     pruned.bytes_freed += freed

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from pdpp_pipeline.errors import BusyError, PdppError, UsageError, storage_errors
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.housekeeping.expiry import finish_expiry
 from pdpp_pipeline.lake.delta import DamagedTable
 from pdpp_pipeline.lake.layout import Layout
 from pdpp_pipeline.lake.tables import Tables
@@ -35,6 +36,7 @@ def recover_if_free(home: Home, name: str) -> None:
 
 def recover(home: Home, name: str, inform: Callable[[str], None]) -> None:
     """The caller holds the lock."""
+    finish_expiry(home, name)
     if rebuild_marker(home, name).exists():
         inform(f"Finishing the interrupted rebuild of {name}.")
         connection = load_connections(home, [name])[name]

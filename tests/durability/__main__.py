@@ -3,6 +3,7 @@
 import argparse
 import os
 import random
+import re
 import sys
 import tempfile
 import time
@@ -12,12 +13,12 @@ from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 
-from tests.durability import scenes
+from tests.durability import crowd, scenes
 from tests.durability.launcher import launching, scratch_environment
 from tests.durability.trials import Stage, can_mount
 
 FAULTS = ("death", "error", "full")
-KINDS = (*FAULTS, *(f"dagster_{kind}" for kind in FAULTS), "kill", "disk")
+KINDS = (*FAULTS, *(f"dagster_{kind}" for kind in FAULTS), "kill", "disk", "crowd")
 SCENES = scenes.SMALL | {"large_sync": scenes.large_sync}
 
 
@@ -67,7 +68,7 @@ def main():
     parser.add_argument(
         "--brief", action="store_true", help="of writes in a row to one file, spoil the outer two"
     )
-    parser.add_argument("--only", default="", help="run the trials whose name holds this text")
+    parser.add_argument("--only", default="", help="a pattern for the names of the trials to run")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after so long")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
@@ -82,9 +83,12 @@ def main():
             if kind == "disk" and not can_mount(folder):
                 print("Leaving out `disk`, which needs the right to mount a tmpfs.")
                 continue
+            if kind == "crowd":
+                series[kind] = crowd.trials(folder, launcher, options.count // 10 + 1)
+                continue
             for name in options.scenes:
                 trials = trials_of(stage, name, kind, options)
-                series[f"{name} {kind}"] = [t for t in trials if options.only in t.name]
+                series[f"{name} {kind}"] = [t for t in trials if re.search(options.only, t.name)]
         return 1 if run(series, deadline) else 0
 
 

@@ -39,29 +39,29 @@ def check_ending(scene, outcome, kind):
     assert _NEXT_STEP.search(error), f"the next step is missing: {said}"
 
 
-def check_recovery(scene, undisturbed, dagster, sync_first=False):
-    """From the state that the disturbance left, to the end of the next sync.
-
-    With `sync_first`, a schedule gets in before the owner has run the command again.
-    """
+def check_recovery(scene, undisturbed, dagster, detour=False):
+    """From the state that the disturbance left, to the end of the next sync."""
     for name in scene.feeds:
         assert not is_locked(scene.home, name), f"the lock of {name} is stuck"
     check_tables(scene)
     opened = scene.pdpp("runs")
     assert "unfinished" not in opened, f"the next command does not finish the work:\n{opened}"
     check_tables(scene)
-    if sync_first:
-        scene.pdpp("sync", *scene.feeds)
-    ended = carry_on(scene, dagster)
+    ended = carry_on(scene, dagster, detour)
     for part, expected in undisturbed.items():
         odd = sorted(ended[part] ^ expected, key=str)
         assert not odd, f"{part} differ from an undisturbed run's: {odd[:9]}"
     check_health(scene, dagster)
 
 
-def carry_on(scene, dagster):
-    """The owner finishes the job, and then the next sync comes. Returns all that is stored."""
-    if scene.repeats and scene.command[0] != "sync":
+def carry_on(scene, dagster, detour=False):
+    """The owner finishes the job, and then the next sync comes. Returns all that is stored.
+
+    On a detour the command is repeated even if it need not be, and a sync gets in before that.
+    """
+    if detour:
+        scene.pdpp("sync", *scene.feeds)
+    if detour or scene.must_be_repeated:
         status, output = captured(scene.arguments(*scene.command), dagster)
         is_done = status == 0 or (scene.erased and "There is no connection" in output)
         assert is_done, f"run again, it exits with {status}:\n{output}"

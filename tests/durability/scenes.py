@@ -22,7 +22,7 @@ class Feed:
         """`marks` names, for each stream, a field whose value tells a record's versions apart."""
         self.folder, self.marks = folder, marks or {"items": "text"}
         self.changes = [change for changes in rounds for change in changes]
-        self._ends = [sum(map(len, rounds[: n + 1])) for n in range(len(rounds))]
+        self.ends = [sum(map(len, rounds[: n + 1])) for n in range(len(rounds))]
         folder.mkdir(parents=True)
         (folder / "manifest.json").write_text(json.dumps(declared))
         (folder / "changes.jsonl").write_bytes(wire(*self.changes))
@@ -32,7 +32,7 @@ class Feed:
     def go_to(self, number):
         self.round = number
         draft = self.folder / "happening"
-        draft.write_text(str(self._ends[number]))
+        draft.write_text(str(self.ends[number]))
         draft.replace(self.folder / "happened")
 
     def advance(self):
@@ -44,13 +44,17 @@ class Scene:
     folder: Path
     command: list[str] = field(default_factory=list)
     feeds: dict[str, Feed] = field(default_factory=dict)
-    repeats: bool = True  # Whether the owner runs the command again after it was disturbed.
     erased: list[str] = field(default_factory=list)  # Texts of which no byte may be left.
     _copies: int = 0
 
     @property
     def home(self):
         return Home(self.folder / "disk" / f"home{self._copies}")
+
+    @property
+    def must_be_repeated(self):
+        """Whatever else was disturbed is finished by the next command, or can be left as it is."""
+        return self.command[0] in ("backfill", "forget")
 
     def arguments(self, *command):
         return [*command, "--home", str(self.home.root)]
@@ -129,9 +133,7 @@ def prune(folder):
 
 
 def rebuild(folder):
-    scene = _synced(folder, _FIRST, _SECOND, [])
-    scene.repeats = False
-    return scene.save("rebuild", "c")
+    return _synced(folder, _FIRST, _SECOND, []).save("rebuild", "c")
 
 
 def forget(folder):

@@ -85,7 +85,7 @@ class Stage:
     def _meet_fault(self, kind, at, dagster):
         self._begin()
         outcome = self._launch(dagster, fault=Fault(*self._watched(dagster), kind, at))
-        self._judge(outcome, kind, dagster, sync_first=at % 4 == 0)
+        self._judge(outcome, kind, dagster, detour=at % 5 == 0)
         return len(outcome.calls) >= at
 
     def _be_killed(self, share):
@@ -115,8 +115,8 @@ class Stage:
     def _launch(self, dagster, **how):
         return self._launcher.run(self.scene.arguments(*self.scene.command), dagster, **how)
 
-    def _judge(self, outcome, kind, dagster, sync_first=False):
-        check_recovery(self.scene, self._undisturbed[1], dagster, sync_first)
+    def _judge(self, outcome, kind, dagster, detour=False):
+        check_recovery(self.scene, self._undisturbed[1], dagster, detour)
         check_ending(self.scene, outcome, kind)
 
 
