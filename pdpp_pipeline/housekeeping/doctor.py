@@ -141,6 +141,7 @@ def _stored(home: Home, name: str) -> Iterator[Diagnosis]:
     for folder in folders:
         try:
             table = Table(tables.root / folder)
+            _ = table.layout  # One of a newer format is refused.
         except PdppError as error:
             problems.append(str(error))
             continue

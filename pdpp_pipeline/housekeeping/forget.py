@@ -31,6 +31,7 @@ from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.protocol.times import moment_of
 from pdpp_pipeline.runs.actions import perform
 from pdpp_pipeline.runs.inputs import input_paths
+from pdpp_pipeline.runs.rebuild import refuse_newer_tables
 from pdpp_pipeline.runs.recovery import recover
 from pdpp_pipeline.settings.connection import Connection, load_connections, suggestion
 from pdpp_pipeline.settings.file import check_name, editing, read_config
@@ -72,6 +73,7 @@ def plan_erasure(
             f" {forget_marker(home, name)} says what it was for."
         )
     recover(home, name, inform)
+    refuse_newer_tables(home, name)
     _require_all_traces(home, name)
     manifest = manifest_of(home, name)
     with open_ledger(home, name) as ledger:
@@ -122,7 +124,7 @@ def _require_all_traces(home: Home, name: str) -> None:
     traces = traces_of(home, name)
     with open_ledger(home, name) as ledger:
         needed = {run.run_id for run in latest_runs(ledger) if run.changed_the_lake}
-    needed |= {trace.run_id for trace in traces}
+    needed |= {trace.notes().run_id for trace in traces}  # Notes that cannot be read stop it now.
     if lost := sorted(needed - {trace.run_id for trace in traces if trace.exists}):
         raise PdppError(
             f"Forgetting rebuilds the tables of {name}, but the trace of {lost[0]} is gone from"

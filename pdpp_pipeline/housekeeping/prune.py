@@ -21,6 +21,7 @@ from pdpp_pipeline.housekeeping.leftovers import remove_leftovers, shared_leftov
 from pdpp_pipeline.housekeeping.thinning import thin_traces
 from pdpp_pipeline.locks import locked
 from pdpp_pipeline.runs.archiving import archive_runs
+from pdpp_pipeline.runs.rebuild import refuse_newer_tables
 from pdpp_pipeline.runs.recovery import recover
 from pdpp_pipeline.settings.connection import suggestion
 from pdpp_pipeline.settings.file import read_config
@@ -120,6 +121,7 @@ def _prune(home: Home, pruned: Pruned, retention: Retention, inform: Callable[[s
     name = pruned.connection
     if forget_marker(home, name).exists():
         raise PdppError("A `pdpp forget` was interrupted. Run it again to finish it.")
+    refuse_newer_tables(home, name)
     recover(home, name, inform)
     pruned.leftovers, pruned.bytes_freed = remove_leftovers(home, name)
     # What only frees space comes before what needs some, so that a full disk can be mended.

@@ -1,7 +1,10 @@
 """Making a connection's tables again from its traces alone."""
 
 import dataclasses
+import shutil
 from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from pdpp_pipeline.debugging.replay import UNFINISHED, widened
@@ -45,15 +48,41 @@ def rebuild(home: Home, name: str, manifest: Manifest | None) -> int:
             f" ({len(lost)} in all), and its rows would be lost. Restore it from a backup."
         )
     traces = [trace for trace in traces if trace.run_id in usable]
-    write_file(rebuild_marker(home, name), b"")
-    workshop = home.staging / f"{name}.rebuild"
+    refuse_newer_tables(home, name)
+    workshop = rebuild_workshop(home, name)
     remove_folder(workshop)
-    builder = _Builder(workshop, _with_former_streams(manifest, traces))
+    try:
+        builder = _Builder(workshop, _with_former_streams(manifest, traces))
+        _build_and_adopt(home, name, builder, traces, entered.keys())
+    finally:
+        shutil.rmtree(workshop, ignore_errors=True)  # Above all when it has filled the disk.
+    close(home, name)
+    rebuild_marker(home, name).unlink()
+    return len(traces)
+
+
+def rebuild_workshop(home: Home, name: str) -> Path:
+    return home.staging / f"{name}.rebuild"
+
+
+def refuse_newer_tables(home: Home, name: str) -> None:
+    """Before they are replaced or rewritten. Reading a layout checks its version."""
+    for path in Tables(home.lake / name).live_folders():
+        with suppress(DamagedTable):
+            _ = Table(path).layout
+
+
+def _build_and_adopt(
+    home: Home, name: str, builder: "_Builder", traces: list[Trace], entered: Collection[str]
+) -> None:
+    """The marker comes with the first change. Before that, there is nothing to finish."""
+    marker, journal = rebuild_marker(home, name), read_journal(home, name)
     facts: dict[str, streams.StreamFacts] = {}
-    journal = read_journal(home, name)
     for trace in traces:
         run, plan = builder.land(trace)
         if trace.run_id not in entered:
+            if not marker.exists():
+                write_file(marker, b"")
             with open_ledger(home, name, write=True) as ledger:
                 streams.store_stream_facts(ledger, facts)
                 enter(ledger, trace, run, plan)
@@ -61,6 +90,7 @@ def rebuild(home: Home, name: str, manifest: Manifest | None) -> int:
                     if action.after_sequence == sequence_of(trace.run_id):
                         apply_action(home, ledger, action)
         add_to_facts(facts, run, plan.streams)
+    write_file(marker, b"")
     with committing(home, name):
         last = sequence_of(traces[-1].run_id) if traces else 0
         _adopt(builder.tables, Tables(home.lake / name), last)
@@ -68,10 +98,6 @@ def rebuild(home: Home, name: str, manifest: Manifest | None) -> int:
             streams.store_stream_facts(ledger, facts)
             ledger.clear(schema.summaries)
         seal_frozen_years(home, name, again=True)
-    close(home, name)
-    remove_folder(workshop)
-    rebuild_marker(home, name).unlink()
-    return len(traces)
 
 
 def _has_anything_to_land(trace: Trace) -> bool:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from pdpp_pipeline.durable import remove_folder
 from pdpp_pipeline.errors import BusyError, PdppError, UsageError, storage_errors
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.housekeeping.expiry import finish_expiry
@@ -16,7 +17,7 @@ from pdpp_pipeline.ledger.streams import stream_facts
 from pdpp_pipeline.locks import committing, locked
 from pdpp_pipeline.runs.intake import layouts_of
 from pdpp_pipeline.runs.pending import rebuild_marker, run_marker
-from pdpp_pipeline.runs.rebuild import rebuild
+from pdpp_pipeline.runs.rebuild import rebuild, rebuild_workshop
 from pdpp_pipeline.runs.settling import close, settle
 from pdpp_pipeline.runtime.process import end_orphan
 from pdpp_pipeline.settings.connection import Connection, load_connections
@@ -37,6 +38,7 @@ def recover_if_free(home: Home, name: str) -> None:
 def recover(home: Home, name: str, inform: Callable[[str], None]) -> None:
     """The caller holds the lock."""
     finish_expiry(home, name)
+    remove_folder(rebuild_workshop(home, name))
     if rebuild_marker(home, name).exists():
         inform(f"Finishing the interrupted rebuild of {name}.")
         connection = load_connections(home, [name])[name]

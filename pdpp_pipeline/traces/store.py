@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -105,9 +106,10 @@ class Trace:
         write_file(self.beside("run.json"), msgspec.json.format(msgspec.json.encode(notes)))
 
     def notes(self) -> RunNotes:
-        document = json.loads(self._read("run.json"))
-        refuse_newer(document["version"], NOTES_VERSION, self.beside("run.json"))
-        return msgspec.convert(document, RunNotes, str_keys=True)
+        with self._reading("run.json") as content:
+            document = json.loads(content)
+            refuse_newer(document["version"], NOTES_VERSION, self.beside("run.json"))
+            return msgspec.convert(document, RunNotes, str_keys=True)
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -115,7 +117,8 @@ class Trace:
 
     @cached_property
     def start(self) -> Start:
-        return msgspec.convert(json.loads(self._read("start.json")), Start)
+        with self._reading("start.json") as content:
+            return msgspec.convert(json.loads(content), Start)
 
     def chunks(self, offset: int = 0) -> Iterator[bytes]:
         """The exact bytes from `offset` on, from the archive once the .jsonl is gone."""
@@ -135,6 +138,14 @@ class Trace:
             if newline:
                 break
         return b"".join(pieces)
+
+    @contextmanager
+    def _reading(self, suffix: str) -> Iterator[bytes]:
+        try:
+            yield self._read(suffix)
+        except (ValueError, TypeError, KeyError):
+            message = f"{self.beside(suffix)} is damaged. Restore it from a backup."
+            raise PdppError(message) from None
 
     def _read(self, suffix: str) -> bytes:
         try:

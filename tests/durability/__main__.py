@@ -9,16 +9,18 @@ import tempfile
 import time
 import traceback
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from itertools import zip_longest
 from pathlib import Path
 
 from tests.durability import crowd, scenes
+from tests.durability.histories import play_history
 from tests.durability.launcher import launching, scratch_environment
-from tests.durability.trials import Stage, can_mount
+from tests.durability.trials import Stage, Trial, can_mount
+from tests.support import Bench
 
 FAULTS = ("death", "error", "full")
-KINDS = (*FAULTS, *(f"dagster_{kind}" for kind in FAULTS), "kill", "disk", "crowd")
+KINDS = (*FAULTS, *(f"dagster_{kind}" for kind in FAULTS), "kill", "disk", "crowd", "history")
 SCENES = scenes.SMALL | {"large_sync": scenes.large_sync}
 
 
@@ -37,6 +39,12 @@ def trials_of(stage, name, kind, options):
     return stage(name).faults(kind.removeprefix("dagster_"), rng, True, options.brief)
 
 
+def history(folder, seed):
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        play_history(Bench(Path(scratch)), seed, runs=12)
+    return True
+
+
 def run(series, deadline):
     """One trial of each series in turn, so that a short run is broad. Returns the failures."""
     counts = {label: Counter(planned=len(trials)) for label, trials in series.items() if trials}
@@ -48,7 +56,11 @@ def run(series, deadline):
                     counts[label]["too late"] += not trial.run()
                 except Exception as error:
                     counts[label]["failed"] += 1
-                    why = error if isinstance(error, AssertionError) else traceback.format_exc()
+                    why = (
+                        error
+                        if isinstance(error, AssertionError) and error.args
+                        else traceback.format_exc()
+                    )
                     print(f"FAILED {label}: {trial.name}\n{why}\n", flush=True)
     counts["all"] = sum(counts.values(), Counter())
     columns = ("planned", "run", "too late", "failed")
@@ -85,6 +97,10 @@ def main():
                 continue
             if kind == "crowd":
                 series[kind] = crowd.trials(folder, launcher, options.count // 10 + 1)
+                continue
+            if kind == "history":
+                seeds = range(options.seed * options.count, (options.seed + 1) * options.count)
+                series[kind] = [Trial(f"seed {n}", partial(history, folder, n)) for n in seeds]
                 continue
             for name in options.scenes:
                 trials = trials_of(stage, name, kind, options)

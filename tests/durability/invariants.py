@@ -143,7 +143,7 @@ def read_table(path, *columns):
     """As any program would, with none of our code."""
     if not any(path.glob("_delta_log/*.json")):
         return []
-    rows = DeltaTable(path).to_pyarrow_table(columns=list(columns))
+    rows = DeltaTable(path).to_pyarrow_table(columns=list(columns), engine="datafusion")
     return list(zip(*(rows[column].to_pylist() for column in columns), strict=True))
 
 

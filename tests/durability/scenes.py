@@ -133,7 +133,9 @@ def prune(folder):
 
 
 def rebuild(folder):
-    return _synced(folder, _FIRST, _SECOND, []).save("rebuild", "c")
+    return _synced(folder, _FIRST, _SECOND, [item("a", "third"), item("e", "third")]).save(
+        "rebuild", "c"
+    )
 
 
 def forget(folder):
