@@ -36,7 +36,8 @@ def trials_of(stage, name, kind, options):
         return stage(name).faults(kind, rng, brief=options.brief)
     if name == "rebuild":
         return []  # It does not use Dagster.
-    return stage(name).faults(kind.removeprefix("dagster_"), rng, True, options.brief)
+    # Dagster makes thousands of calls, so these are a sample.
+    return stage(name).faults(kind.removeprefix("dagster_"), rng, True, options.brief)[:count]
 
 
 def history(folder, seed):

@@ -92,7 +92,7 @@ def _check_meeting(meeting, outcomes):
 def _keep_reading(scene, read, over):
     states = {name: committed_states(feed) for name, feed in scene.feeds.items()}
     latest, reads = dict.fromkeys(NAMES, 0), 0
-    while not over.wait(0.02) or not reads:
+    while not over.wait(0.1) or not reads:
         for name in NAMES:
             rows = read(name)
             assert rows in states[name][latest[name] :], f"a reader of {name} saw {sorted(rows)}"

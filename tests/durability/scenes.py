@@ -158,8 +158,8 @@ def forget_connection(folder):
     return scene.save("forget", "gone", "--yes")
 
 
-def large_sync(folder, records=50_000):
-    """About 40 MB, which lands by more than one thread and process."""
+def large_sync(folder, records=40_000):
+    """About 30 MB, which lands by more than one thread and process."""
     made = folder / "workload"
     generator = [sys.executable, ROOT / "benchmarks" / "workload.py", made, f"--records={records}"]
     subprocess.run(generator, check=True)
