@@ -46,12 +46,10 @@ class _Expiring(msgspec.Struct):
 
 
 def expire_runs(home: Home, name: str, before: datetime, now: datetime) -> tuple[int, int]:
-    """Returns how many runs went, and their bytes. The caller holds the lock."""
-    count, size = finish_expiry(home, name)
+    """Returns the runs that went, and their bytes. The caller holds the lock, and has recovered."""
     if chosen := _choose(home, name, before, now):
         write_file(_marker(home, name), msgspec.json.encode(_Expiring(chosen)))
-    more, freed = finish_expiry(home, name)
-    return count + more, size + freed
+    return finish_expiry(home, name)
 
 
 def finish_expiry(home: Home, name: str) -> tuple[int, int]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pdpp_pipeline.errors import BusyError, PdppError, UsageError, storage_errors
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.housekeeping.compaction import compact_tables, vacuum_tables
-from pdpp_pipeline.housekeeping.expiry import expire_runs
+from pdpp_pipeline.housekeeping.expiry import expire_runs, finish_expiry
 from pdpp_pipeline.housekeeping.inventory import (
     compact_ledger,
     forget_marker,
@@ -122,12 +122,15 @@ def _prune(home: Home, pruned: Pruned, retention: Retention, inform: Callable[[s
     if forget_marker(home, name).exists():
         raise PdppError("A `pdpp forget` was interrupted. Run it again to finish it.")
     refuse_newer_tables(home, name)
+    pruned.runs_expired, pruned.bytes_freed = finish_expiry(home, name)
     recover(home, name, inform)
-    pruned.leftovers, pruned.bytes_freed = remove_leftovers(home, name)
+    pruned.leftovers, freed = remove_leftovers(home, name)
+    pruned.bytes_freed += freed
     # What only frees space comes before what needs some, so that a full disk can be mended.
     pruned.files_vacuumed, freed = vacuum_tables(home, name, retention.now - READERS_GRACE)
     pruned.bytes_freed += freed
-    pruned.runs_expired, freed = expire_runs(home, name, retention.quiet, retention.now)
+    expired, freed = expire_runs(home, name, retention.quiet, retention.now)
+    pruned.runs_expired += expired
     pruned.bytes_freed += freed
     archive_runs(home, name)
     pruned.traces_dropped, freed = thin_traces(home, name, retention.old)
