@@ -15,18 +15,26 @@ ANIMALS = SOUND_ONES | {name: a for group in FLAWED.values() for name, a in grou
 
 @pytest.fixture(scope="module")
 def report_on(tmp_path_factory, request):
-    """Several at a time, since a verification spends a second waiting for the clock."""
+    """A verification spends a second waiting for the clock, so the next two run meanwhile.
+
+    No more are started, since other workers take some of the tests.
+    """
     root = tmp_path_factory.mktemp("zoo")
     home = Home.locate(root / "home").open()
     calls = [getattr(item, "callspec", None) for item in request.session.items]
-    wanted = ANIMALS.keys() & {call.params.get("animal") for call in calls if call}
-    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(4) as pool:
+    wanted = [call.params["animal"] for call in calls if call and "animal" in call.params]
+    reports = {}
+
+    def report(animal):
+        for name in wanted[wanted.index(animal) :][:3]:
+            if name not in reports:
+                target = Target.of_bundle(ANIMALS[name].build(root / name))
+                reports[name] = pool.submit(verify, home, target)
+        return reports[animal].result()
+
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(3) as pool:
         patch.setattr("tempfile.tempdir", str(root))
-        reports = {
-            name: pool.submit(verify, home, Target.of_bundle(ANIMALS[name].build(root / name)))
-            for name in sorted(wanted)
-        }
-    return lambda name: reports[name].result()
+        yield report
 
 
 @pytest.mark.parametrize("animal", SOUND_ONES)
