@@ -1,4 +1,4 @@
-"""The hunt of docs/debugging.md: a chat source starts to send a kind of message that is lost."""
+"""The example of docs/debugging.md: a chat source starts to send a kind of message that is lost."""
 
 from contextlib import contextmanager
 

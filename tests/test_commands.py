@@ -14,6 +14,7 @@ from pdpp_pipeline import cli
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.settings.connection import Connection, load_connections
+from tests.in_process import pdpp
 from tests.support import (
     INTEGER,
     ROOT,
@@ -53,12 +54,12 @@ def test_add_sync_sql_runs_and_replay(bench):
     contract = {"connection": "c", "status": "succeeded", "streams": {"items": counts}}
     contract |= {"state_committed": ["items"], "error": None}
     assert result == result | contract
-    assert bench.pdpp("runs", "c", "--json") == [result]
-    assert bench.pdpp("replay", result["run_id"], "--json") == result
+    assert pdpp(bench, "runs", "c", "--json") == [result]
+    assert pdpp(bench, "replay", result["run_id"], "--json") == result
     assert bench.pdpp("sql", "SELECT id FROM c.items", "--format", "json") == [{"id": "a"}]
     assert (
-        bench.pdpp("sql", "SELECT text, -1 AS n FROM c.items", "--format", "csv")
-        == "text,n\n'=1+1,-1\n"
+        pdpp(bench, "sql", "SELECT text, -1 AS n FROM c.items", "--format", "csv")
+        == "text,n\r\n'=1+1,-1\r\n"
     )
     archived = bench.column("SELECT text FROM c._trace ORDER BY line")
     assert "".join(archived).encode() == (source.folder / "output").read_bytes()
@@ -73,21 +74,21 @@ def test_exit_statuses_over_several_connections(bench):
     assert [result["status"] for result in results] == ["partial", "failed", "failed"]
     assert {"message", "line", "byte_offset", "before", "after"} <= results[1]["error"].keys()
     bench.pdpp("sync", "gap", "fails", status=1)
-    findings = bench.pdpp("audit", "gap", "--json", status=3)
+    findings = pdpp(bench, "audit", "gap", "--json", status=3)
     assert [findings[0][key] for key in ("check", "passed", "severity")] == [
         "no_open_gaps",
         False,
         "error",
     ]
-    (gap,) = bench.pdpp("gaps", "gap", "--json")
+    (gap,) = pdpp(bench, "gaps", "gap", "--json")
     assert (gap["stream"], gap["reason"], gap["recovery_hint"]) == (
         "items",
         "rate_limited",
         "unknown",
     )
-    bench.pdpp("gaps", "accept", "gap", gap["id"], "--reason", "It is gone.")
-    bench.pdpp("accept", "gap", "fields_populated", "--field", "text", "--reason", "Unused.")
-    assert "(rate_limited) (It is gone.)" in bench.pdpp("audit", "gap", "--strict")
+    pdpp(bench, "gaps", "accept", "gap", gap["id"], "--reason", "It is gone.")
+    pdpp(bench, "accept", "gap", "fields_populated", "--field", "text", "--reason", "Unused.")
+    assert "(rate_limited) (It is gone.)" in pdpp(bench, "audit", "gap", "--strict")
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,7 @@ def test_exit_statuses_over_several_connections(bench):
     ],
 )
 def test_wrong_usage_names_its_cause(bench, arguments, cause):
-    bench.pdpp(*shlex.split(arguments), status=2)
+    pdpp(bench, *shlex.split(arguments), status=2)
     assert cause in bench.stderr
 
 
@@ -132,7 +133,7 @@ def test_replay_into_lands_once_and_commits_no_cursor(bench):
     (bench.folder / "saved").write_bytes((source.folder / "output").read_bytes())
     first = bench.pdpp("replay", "saved", "--into", "c", "--json")
     source.send(record("a", text="new"))
-    again = bench.pdpp("replay", "saved", "--into", "c", "--json")
+    again = pdpp(bench, "replay", "saved", "--into", "c", "--json")
     assert (first["state_committed"], again["skipped"], again["run_id"]) == (
         [],
         True,
@@ -144,10 +145,11 @@ def test_replay_into_lands_once_and_commits_no_cursor(bench):
 def test_audit_is_a_gate_on_a_manifest_and_a_trace(bench):
     bench.add(stream(fields={"n": INTEGER})).plays(whole_run(record("a", n="7")))
     arguments = ["--manifest", "c/manifest.json", "--trace", "c/output", "--html", "report.html"]
-    assert "n does not fit its type in 1 row" in bench.pdpp("audit", *arguments, status=3)
+    assert "n does not fit its type in 1 row" in pdpp(bench, "audit", *arguments, status=3)
     assert "values_match_schema" in (bench.folder / "report.html").read_text()
 
 
+@pytest.mark.system
 def test_ctrl_c_cancels_the_run_and_keeps_its_records(bench):
     source = bench.add().script("start(); send(record('a'), state(1)); time.sleep(600)")
     process = bench.start("sync", "--json")

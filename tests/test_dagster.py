@@ -160,6 +160,7 @@ def test_sync_now_needs_no_partition(bench, source, instance):
     assert check(instance, ITEMS, "records_accounted").passed
 
 
+@pytest.mark.system
 def test_after_a_kill_the_next_command_finishes_the_job(bench, instance):
     source = bench.add().script("start(); send(record('a'), state(1)); time.sleep(600)")
     process = bench.start("sync")

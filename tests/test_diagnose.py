@@ -20,6 +20,7 @@ from pdpp_pipeline.runs.sync import sync
 from pdpp_pipeline.settings.adding import add_connection
 from pdpp_pipeline.settings.connection import BUILT_IN, load_connection
 from pdpp_pipeline.traces.store import Trace
+from tests.in_process import pdpp
 from tests.support import (
     INTEGER,
     MAYBE_TEXT,
@@ -286,4 +287,4 @@ def test_the_command_and_the_command_that_it_prints(bench, source):
     assert document["evidence"][0]["line"] == 1 and document["next_step"]
     bench.pdpp(*shlex.split(document["reproduce"])[1:], status=1)
     assert result.error.message in bench.stderr
-    bench.pdpp("diagnose", "nobody", status=2)
+    pdpp(bench, "diagnose", "nobody", status=2)

@@ -17,6 +17,7 @@ from pdpp_pipeline.spans.remote import one_trace
 from pdpp_pipeline.spans.store import read_spans, spans_file
 from pdpp_pipeline.traces.store import Trace, traces_of
 from tests import span_servers
+from tests.in_process import pdpp
 from tests.support import INTEGER, TEXT, done, eventually, record, state, stream, whole_run, wire
 
 TOKEN = {"credentials_schema": {"properties": {"TOKEN": {"type": "string", "format": "password"}}}}
@@ -204,7 +205,7 @@ def test_traceview_puts_the_failure_first(bench):
     assert "**S1.2.2 connector.batch.process**" in failure and "| error.field | text |" in failure
     assert "Unreadable output" in failure and "checkpoint.withheld" in tree
     assert "diary" not in text
-    bench.pdpp("traceview", "c-000009-20260601T000100Z", status=2)
+    pdpp(bench, "traceview", "c-000009-20260601T000100Z", status=2)
 
 
 def test_a_run_notes_the_versions_that_it_ran_with(bench):

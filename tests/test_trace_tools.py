@@ -12,6 +12,7 @@ from pdpp_pipeline.debugging.scrubbing import Scrubber
 from pdpp_pipeline.protocol.manifest import manifest_from
 from pdpp_pipeline.runs.archiving import archive_runs
 from pdpp_pipeline.traces.store import traces_of
+from tests.in_process import pdpp
 from tests.support import INTEGER, delete, done, manifest, record, state, stream, whole_run, wire
 
 PRIVATE = [record(f"private{n}", text="private é", n=987654) for n in range(300)]
@@ -48,7 +49,7 @@ def test_diff_exits_with_1_on_a_difference(bench):
     result = bench.add().send(record("a"), record("b"))
     assert bench.pdpp("diff", "c/output", result.run_id, "--json") == {"identical": True}
     (bench.folder / "sent").write_bytes(whole_run(record("a"), record("x")))
-    assert "on line 2, at record 2" in bench.pdpp("diff", "sent", result.trace, status=1)
+    assert "on line 2, at record 2" in pdpp(bench, "diff", "sent", result.trace, status=1)
 
 
 def test_the_lines_behind_a_row_are_read_from_the_archive_too(bench):
@@ -76,14 +77,14 @@ FAULTS = {
 @pytest.mark.parametrize("case", FAULTS)
 def test_a_failing_trace_shrinks_to_scrubbed_lines_that_still_fail(bench, case):
     output, lines, words = FAULTS[case]
-    bench.pdpp("shrink", bench.add().plays(output).sync().run_id, "--out", "small")
+    pdpp(bench, "shrink", bench.add().plays(output).sync().run_id, "--out", "small")
     small = (bench.folder / "small").read_bytes()
     assert (len(small.splitlines()), b"private" in small, b"987654" in small) == (
         lines,
         False,
         False,
     )
-    replayed = bench.pdpp("replay", "small", "--manifest", "c/manifest.json", "--json", status=1)
+    replayed = pdpp(bench, "replay", "small", "--manifest", "c/manifest.json", "--json", status=1)
     assert words in replayed["error"]["message"]
 
 

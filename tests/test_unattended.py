@@ -78,6 +78,7 @@ def test_a_prompt_waits_tells_the_owner_and_is_answered_from_another_process(ben
     assert bench.files_with("493817") == []
 
 
+@pytest.mark.system
 def test_a_prompt_is_asked_on_the_terminal_without_echo(bench):
     source = bench.add().script(ASKS.replace("SECONDS", "600"))
     ours, theirs = pty.openpty()

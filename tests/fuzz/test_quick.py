@@ -7,7 +7,7 @@ import pytest
 
 from tests.fuzz.driver import TARGETS, Target, fuzz
 
-INPUTS = {"wire": 60, "landing": 1, "mail": 100, "pdf": 4, "json_items": 150}
+INPUTS = {"wire": 60, "landing": 1, "chase_csv": 5, "mail": 100, "pdf": 4, "json_items": 150}
 
 
 @pytest.mark.parametrize("target", TARGETS)
