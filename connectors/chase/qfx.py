@@ -19,6 +19,7 @@ _KINDS: dict[str, Kind] = {
     "MONEYMRKT": "money_market",
 }
 _ENTRIES = ("STMTTRN", "STMTTRNP")  # Posted and pending.
+_CODE_DIGITS = 6  # The most that OFX allows.
 _TIME = re.compile(r"\d{8}(?:(\d\d)(\d\d)(\d\d)?)?(?:\.\d+)? ?(?:\[([-+]?\d{1,2}(?:\.\d+)?))?")
 
 
@@ -26,7 +27,7 @@ def read_qfx(file: BankFile) -> list[Document]:
     root = parse(decode_text(file.path.read_bytes()), file.name)
     for status in root.find("STATUS"):
         if status.leaves.get("CODE", "0").strip("0"):
-            code = re.sub(r"\D", "", status.leaves["CODE"])
+            code = re.sub(r"\D", "", status.leaves["CODE"])[:_CODE_DIGITS]
             problem = f"line {status.line} reports the bank's error {code}. Download it again."
             raise InputError("failed_download", file.name, problem)
     documents = []
@@ -59,7 +60,7 @@ def _account_for_the_rest(file: BankFile, root: Element) -> None:
             file.run.left_out("transactions", "loan_or_investment", count)
         else:
             problem = f"{count} transaction(s) in it are out of place, as a tag is missing"
-            file.reject(f"<{element.name or 'OFX'}> at line {element.line}", problem)
+            file.reject(f"the block at line {element.line}", problem)
 
 
 def _entries(statement: Element) -> Iterator[Element]:

@@ -42,7 +42,7 @@ _PDF_WORDS = [
 
 def _accounted(run):
     """The transactions that the run has read, rejected or left out."""
-    said = (re.search(r"(\d+) transactions read", m.get("message", "")) for m in run.messages)
+    said = (re.search(r": (\d+) transactions read", m.get("message", "")) for m in run.messages)
     read = sum(int(found[1]) for found in said if found)
     return read + run.skips["malformed_row"] + run.left_out.total()
 

@@ -44,6 +44,15 @@ def test_a_qfx_transaction_that_lost_a_tag_is_a_gap(tmp_path, old, new, landed):
     assert amounts(run) == landed and run.skips["malformed_row"]
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [("<STMTTRN>", "<{}STMTRS>"), ("<OFX>", "<OFX><STATUS><CODE>{}</STATUS>")]
+)
+def test_a_message_about_a_qfx_does_not_quote_it_at_length(tmp_path, old, new):
+    text = QFX.replace(old, new.format("A" + "9" * 1000), 1)
+    run = Collected("chase", "a.qfx", text.encode(), tmp_path)
+    assert run.skips and max(len(message.get("message", "")) for message in run.messages) < 300
+
+
 def test_the_transactions_of_an_investment_account_are_counted_as_left_out(tmp_path):
     other = "<INVSTMTRS><STMTTRN><TRNAMT>5</STMTTRN></INVSTMTRS></OFX>"
     run = Collected("chase", "a.qfx", QFX.replace("</OFX>", other).encode(), tmp_path)
