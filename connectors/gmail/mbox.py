@@ -110,7 +110,8 @@ def split(read: Callable[[], bytes], place: str, limit: int) -> Iterator[Chunk]:
         if searched > limit:
             del buffer[:searched]
             dropped, searched = dropped + searched, 0
-    in_headers = dropped == offset and b"\n\n" not in buffer and b"\n\r\n" not in buffer
+    fits = dropped == offset and len(buffer) <= limit  # Else some of it may have been let go.
+    in_headers = fits and b"\n\n" not in buffer and b"\n\r\n" not in buffer
     # Google always ends the last line. Other programs may not.
     if in_headers or (pattern is _TAKEOUT and not buffer.endswith(b"\n")):
         where = "the headers" if in_headers else "a line"

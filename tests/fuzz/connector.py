@@ -3,7 +3,7 @@
 import io
 import json
 import pkgutil
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 
 import jsonschema_rs
@@ -52,14 +52,23 @@ class Collected:
         self.messages = [json.loads(line) for line in out.getvalue().splitlines()]
         self.skips = Counter(m["reason"] for m in self.messages if m["type"] == "SKIP_RESULT")
         self.left_out = Counter()
+        self._rows = defaultdict(dict)
         for message in self.messages:
             self.left_out.update(
                 {one["reason"]: one["count"] for one in message.get("left_out", ())}
             )
             if message["type"] == "RECORD":
-                validator(connector, message["stream"]).validate(message["data"])
-                numbers = (value for value in message["data"].values() if type(value) is int)
-                assert all(abs(number) < 2**63 for number in numbers), "too large for its column"
+                self._land(connector, message)
+
+    def _land(self, connector, record):
+        rows, key, data = self._rows[record["stream"]], str(record["key"]), record["data"]
+        if record.get("op") == "delete":
+            rows.pop(key, None)
+            return
+        validator(connector, record["stream"]).validate(data)
+        numbers = (value for value in data.values() if type(value) is int)
+        assert all(abs(number) < 2**63 for number in numbers), "too large for its column"
+        rows[key] = data
 
     def rows(self, stream):
-        return [m["data"] for m in self.messages if m["type"] == "RECORD" and m["stream"] == stream]
+        return list(self._rows[stream].values())

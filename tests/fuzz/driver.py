@@ -36,7 +36,7 @@ TARGETS = {
     "amazon_csv": "tables:AMAZON_CSV",
     "json_items": "json_items:JSON_ITEMS",
 }
-_SECONDS_PER_BYTE = 30e-6
+_SECONDS_PER_BYTE, _SECONDS_PER_LINE = 30e-6, 500e-6
 _GRACE_SECONDS = 20  # Native code sees no Python signal. After these, the kernel ends it.
 
 
@@ -115,6 +115,7 @@ def _work(name, keep, scratch, seed, inputs, seconds, replay):
         Path(scratch, "input").write_bytes(data)
         print(number, flush=True)
         allowed = target.seconds + len(data) * _SECONDS_PER_BYTE
+        allowed += data.count(b"\n") * _SECONDS_PER_LINE
         _limit(resource.RLIMIT_CPU, time.process_time() + allowed + _GRACE_SECONDS)
         try:
             with tempfile.TemporaryDirectory(dir=scratch) as folder, cpu_cap(allowed):

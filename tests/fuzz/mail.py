@@ -53,7 +53,7 @@ _WORDS = [
 ]
 
 
-def _split(blocks, limit):
+def split_all(blocks, limit):
     found, blocks = [], iter(blocks)
     try:
         found.extend(mbox.split(lambda: next(blocks, b""), "fuzz", limit))
@@ -68,8 +68,8 @@ def check_mbox(data, rng, folder):
         return
     small = rng.choice([300, 2000])
     for limit in (small, mbox.MAX_MESSAGE_BYTES):
-        chunks, cut = whole = _split([data], limit)
-        assert whole == _split(pieces(rng, data), limit), "the messages depend on the blocks"
+        chunks, cut = whole = split_all([data], limit)
+        assert whole == split_all(pieces(rng, data), limit), "the messages depend on the blocks"
     assert bool(cut) == bool(run.failures)
     joined = b"".join(chunk.separator + chunk.content for chunk in chunks)
     text = data.lstrip(b"\xef\xbb\xbf\r\n \t")

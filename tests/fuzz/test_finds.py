@@ -6,7 +6,7 @@ from pdpp_pipeline.connectors.gmail.decoding import decode_charset
 from pdpp_pipeline.connectors.gmail.headers import addresses
 from pdpp_pipeline.connectors.gmail.mime import parse
 from tests.connectors.bank_files import day, qfx, rows_of, usaa_statement
-from tests.fuzz import json_items
+from tests.fuzz import json_items, mail
 from tests.fuzz.banks import check_statement
 from tests.fuzz.connector import Collected
 from tests.fuzz.driver import cpu_cap
@@ -102,9 +102,9 @@ def test_long_cells_in_a_card_export(tmp_path):
 
 
 def test_a_lone_surrogate_from_a_charset_is_replaced_wherever_it_goes(tmp_path):
-    mail = b"From a Mon May 05 10:00:00 2025\nMessage-ID: <+2AA-\xff>\n"
-    mail += b"Content-Type: multipart/mixed; charset=utf-7; boundary*=utf-7''+2AA-\n\nText\n"
-    run = Collected("gmail", "a.mbox", mail, tmp_path)
+    raw = b"From a Mon May 05 10:00:00 2025\nMessage-ID: <+2AA-\xff>\n"
+    raw += b"Content-Type: multipart/mixed; charset=utf-7; boundary*=utf-7''+2AA-\n\nText\n"
+    run = Collected("gmail", "a.mbox", raw, tmp_path)
     assert run.rows("messages")[0]["message_id"] == "<\ufffd\ufffd>"
     assert run.rows("message_bodies")[0]["body_text"] == "Text\n"
 
@@ -121,6 +121,13 @@ def test_long_address_lists_and_many_undeclared_headers():
     assert addresses('\\"' * 20_000 + " <a@b>")[0]["email"] == "a@b"
     raw = b"Content-Type: a/b;" + b" a=b;" * 9000 + b" charset=koi8-r" + b"\nTo: \xc1" * 9000
     assert parse(raw)[0].all("to") == ["а"] * 9000
+
+
+def test_an_endless_last_message_is_too_large_however_the_mbox_is_read():
+    data = b"From a Mon May 05 10:00:00 2025\nTo: " + b"a" * 5000
+    for blocks in ([data], [data[:1500], data[1500:3000], data[3000:]]):
+        chunks, error = mail.split_all(blocks, 1000)
+        assert ([chunk.content for chunk in chunks], error) == ([None], None)
 
 
 def test_a_long_float_at_the_edge_of_the_json_window():
