@@ -2,10 +2,44 @@
 
 import json
 import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 from benchmarks.connectors.measure import Measured, measure_command
+
+Expected = dict[str, dict[str, int | str]]
+_SECONDS_BETWEEN_SAMPLES = 0.1
+
+
+def measure_all_processes(
+    command: list[object], scratch: Path, env: dict[str, str] | None = None
+) -> Measured:
+    """The peak is that of the command and its children together, or of one alone if it is more."""
+    samples, finished = [0], threading.Event()
+
+    def sample() -> None:
+        while not finished.wait(_SECONDS_BETWEEN_SAMPLES):
+            with suppress(psutil.Error):
+                children = psutil.Process().children(recursive=True)
+                samples.append(sum(child.memory_info().rss for child in children))
+
+    threading.Thread(target=sample, daemon=True).start()
+    measured = measure_command(list(map(str, command)), scratch, env=env)
+    finished.set()
+    measured.peak_bytes = max(measured.peak_bytes, *samples)
+    return measured
+
+
+def run_script(name: str, *arguments: object, scratch: Path) -> Measured:
+    scratch.mkdir(parents=True, exist_ok=True)
+    script = Path(__file__).with_name(name)
+    return measure_all_processes([sys.executable, script, *arguments], scratch)
 
 
 @dataclass(frozen=True)
@@ -15,11 +49,8 @@ class Workload:
     @classmethod
     def generate(cls, folder: Path, records: int) -> "Workload":
         """In a process of its own: a child's peak memory starts at its parent's size."""
-        folder.mkdir(parents=True, exist_ok=True)
-        generator = Path(__file__).with_name("workload.py")
-        measure_command(
-            [sys.executable, str(generator), str(folder), f"--records={records}"], folder
-        )
+        if not (folder / "expected.json").exists():
+            run_script("workload.py", folder, f"--records={records}", scratch=folder)
         return cls(folder)
 
     @property
@@ -29,7 +60,7 @@ class Workload:
     def trace(self, name: str = "trace") -> Path:
         return self.folder / f"{name}.jsonl"
 
-    def expected(self, name: str) -> dict[str, dict[str, int | str]]:
+    def expected(self, name: str) -> Expected:
         return dict(json.loads((self.folder / "expected.json").read_text())[f"after_{name}"])
 
 
@@ -48,15 +79,29 @@ class ScratchHome:
     def root(self) -> Path:
         return self.folder / "data"
 
-    def pdpp(self, *arguments: object) -> Measured:
-        command = [sys.executable, "-m", "pdpp_pipeline", *map(str, arguments)]
-        return measure_command(command, self.folder, env={"PDPP_HOME": str(self.root)})
+    @property
+    def parquet_files(self) -> list[Path]:
+        return list((self.root / "lake").rglob("*.parquet"))
 
-    def require(self, expected: dict[str, dict[str, int | str]]) -> None:
-        """A fast wrong answer is no result."""
-        for stream, truth in expected.items():
-            query = f"SELECT count(*) AS rows, sum({truth['column']}) AS sum FROM bench.{stream}"
-            self.pdpp("sql", query, "--format", "json")
-            (found,) = json.loads((self.folder / "stdout").read_text())
-            if found != {"rows": truth["rows"], "sum": truth["sum"]}:
-                sys.exit(f"{stream} holds {found}, and should hold {truth}.")
+    def pdpp(self, *arguments: object) -> Measured:
+        command = [sys.executable, "-m", "pdpp_pipeline", *arguments]
+        return measure_all_processes(command, self.folder, {"PDPP_HOME": str(self.root)})
+
+    def printed(self, *arguments: object) -> Any:
+        self.pdpp(*arguments)
+        return json.loads((self.folder / "stdout").read_text())
+
+    def require(self, expected: Expected) -> None:
+        def look(stream: str, totals: str) -> list[int]:
+            (row,) = self.printed("sql", f"SELECT {totals} FROM bench.{stream}", "--format=json")
+            return list(row.values())
+
+        require(expected, look)
+
+
+def require(expected: Expected, look: Callable[[str, str], Sequence[int]]) -> None:
+    """A fast wrong answer is no result. `look` selects the given totals from a stream."""
+    for stream, truth in expected.items():
+        found = list(look(stream, f"count(*), sum({truth['column']})"))
+        if found != [truth["rows"], truth["sum"]]:
+            sys.exit(f"{stream} has the rows and the sum {found}, and should have {truth}.")

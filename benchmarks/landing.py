@@ -1,39 +1,121 @@
-"""`pdpp replay --into` beside the floor. It records, validates, resolves, commits and audits."""
+"""`pdpp replay --into` beside dlt and the DuckDB floor, with every result checked."""
 
 import argparse
+import json
+import shutil
 import sys
 import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from statistics import median
 
-from benchmarks.connectors.measure import MB, measure_command, within
-from benchmarks.harness import ScratchHome, Workload
+from benchmarks.connectors.measure import MB, Measured, within
+from benchmarks.harness import ScratchHome, Workload, require, run_script
+from pdpp_pipeline.names import sql_text
+
+OURS, DELTA, EMPTY, FLOOR = "pdpp", "pdpp, the 1% delta", "pdpp, an empty trace", "DuckDB floor"
+DLT = {"rows": "dlt row merge", "arrow": "dlt Arrow merge", "append": "dlt Arrow append"}
+KEYS = {"conversations": "id", "messages": "id", "transactions": "account_id, number"}
+
+
+def land(workload: Workload, folder: Path) -> tuple[dict[str, Measured], float]:
+    """Also the Parquet's share of the trace's bytes."""
+    home = ScratchHome.create(folder, workload)
+    measured = {OURS: home.pdpp("replay", workload.trace(), "--into", "bench")}
+    home.require(workload.expected("trace"))
+    stored = sum(path.stat().st_size for path in home.parquet_files)
+    empty = folder / "empty.jsonl"
+    empty.write_text('{"type":"DONE","status":"succeeded","records_emitted":0}\n')
+    measured[EMPTY] = home.pdpp("replay", empty, "--into", "bench")
+    measured[DELTA] = home.pdpp("replay", workload.trace("delta"), "--into", "bench")
+    home.require(workload.expected("delta"))
+    return measured, stored / workload.trace().stat().st_size
+
+
+def floor(workload: Workload, folder: Path) -> Measured:
+    target = folder / "floor.parquet"
+    measured = run_script("floor.py", workload.trace(), target, scratch=folder)
+    events = f"""SELECT data.*, file_row_number AS position, op = 'delete' AS deleted
+                 FROM read_parquet({sql_text(str(target))}) WHERE type = 'RECORD'"""
+    check(workload, folder, ":memory:", lambda s: resolved(f"({events} AND stream = '{s}')", s))
+    return measured
+
+
+def dlt(mode: str, workload: Workload, folder: Path) -> Measured:
+    measured = run_script("dlt_peer.py", mode, workload.folder, folder, scratch=folder)
+
+    def rows(stream: str) -> str:
+        return resolved(f"bench.{stream}", stream) if mode == "append" else f"bench.{stream}"
+
+    check(workload, folder, folder / "lake.duckdb", rows)
+    return measured
+
+
+def resolved(events: str, stream: str) -> str:
+    """For those that resolve no keys, it is done here, after the clock has stopped."""
+    return f"""(FROM (SELECT DISTINCT ON ({KEYS[stream]}) * FROM {events} ORDER BY position DESC)
+                WHERE deleted IS NOT true)"""
+
+
+def check(workload: Workload, folder: Path, database: object, rows: Callable[[str], str]) -> None:
+    def look(stream: str, totals: str) -> list[int]:
+        run_script("totals.py", database, f"SELECT {totals} FROM {rows(stream)}", scratch=folder)
+        return list(json.loads((folder / "stdout").read_text()))
+
+    require(workload.expected("trace"), look)
+
+
+def report(runs: dict[str, list[Measured]], parquet_share: float) -> bool:
+    wall, cpu, peak = (
+        {name: median(getattr(run, figure) for run in own) for name, own in runs.items()}
+        for figure in ("wall_seconds", "cpu_seconds", "peak_bytes")
+    )
+    print("\nMedians")
+    for name in runs:
+        figures = f"{wall[name]:7.1f} s wall {cpu[name]:7.1f} s CPU {peak[name] / MB:6.0f} MB"
+        print(f"{name:22}{figures} {wall[name] / wall[OURS]:6.2f} times our wall time")
+    limits = [
+        within("CPU against the floor", cpu[OURS] / cpu[FLOOR], 2.5),
+        within("peak memory in MB", peak[OURS] / MB, 600),
+        within(
+            "the delta's own CPU against the floor", (cpu[DELTA] - cpu[EMPTY]) / cpu[FLOOR], 0.4
+        ),
+        within("Parquet bytes over trace bytes", parquet_share, 0.3),
+        *(
+            within(f"wall time against {name}", wall[OURS] / wall[name], round(1 / times, 3))
+            for name, times in ((DLT["rows"], 8), (DLT["arrow"], 1.3))
+            if name in runs
+        ),
+    ]
+    return all(limits)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=800_000)
-    records = parser.parse_args().records
+    parser.add_argument("--rounds", type=int, default=3, help="the contestants take turns")
+    parser.add_argument("--without-dlt", action="store_true")
+    parser.add_argument("--workloads", type=Path, help="keep generated workloads here")
+    options = parser.parse_args()
+    peers = {FLOOR: floor}
+    if not options.without_dlt:
+        peers |= {name: partial(dlt, mode) for mode, name in DLT.items()}
+    runs: dict[str, list[Measured]] = defaultdict(list)
     with tempfile.TemporaryDirectory(prefix="pdpp-benchmark-") as name:
-        scratch = Path(name)
-        workload = Workload.generate(scratch / "workload", records)
-        script, target = Path(__file__).with_name("floor.py"), scratch / "floor.parquet"
-        floor = measure_command(
-            [sys.executable, str(script), str(workload.trace()), str(target)], scratch
-        )
-        home = ScratchHome.create(scratch / "ours", workload)
-        landed = home.pdpp("replay", workload.trace(), "--into", "bench")
-        home.require(workload.expected("trace"))
-        stored = sum(path.stat().st_size for path in (home.root / "lake").rglob("*.parquet"))
-        delta = home.pdpp("replay", workload.trace("delta"), "--into", "bench")
-        home.require(workload.expected("delta"))
-        floor.records, landed.records, delta.records = records, records, records // 100
-        print(f"floor {floor}\nland  {landed}\ndelta {delta}")
-        print(f"Parquet bytes over trace bytes: {stored / workload.trace().stat().st_size:.3f}")
-    limits = [
-        within("CPU against the floor", landed.cpu_seconds / floor.cpu_seconds, 4),
-        within("peak memory against 1 GB", landed.peak_bytes / (1000 * MB), 1),
-    ]
-    sys.exit(not all(limits))
+        folder = Path(name) / "round"
+        kept = (options.workloads or Path(name)).resolve() / str(options.records)
+        workload = Workload.generate(kept, options.records)
+        for _ in range(options.rounds):
+            measured, parquet_share = land(workload, folder / "ours")
+            measured |= {name: run(workload, folder / name) for name, run in peers.items()}
+            shutil.rmtree(folder)
+            for name, run in measured.items():
+                run.records = {EMPTY: 0, DELTA: options.records // 100}.get(name, options.records)
+                runs[name].append(run)
+                print(f"{name:22}{run}", flush=True)
+    sys.exit(not report(runs, parquet_share))
 
 
 if __name__ == "__main__":
