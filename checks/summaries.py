@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 
 from pdpp_pipeline.checks.findings import FIRST_PLACES, first_places
 from pdpp_pipeline.checks.rules import BAD_FORMAT, RESCUED, WRONG_TYPE, broken_rules, rules_of
+from pdpp_pipeline.lake.chunks import in_chunks
 from pdpp_pipeline.lake.delta import DamagedTable, DataFile, Table
 from pdpp_pipeline.lake.digests import file_stamp
 from pdpp_pipeline.lake.layout import Layout
-from pdpp_pipeline.lake.spool import in_chunks
 from pdpp_pipeline.ledger.streams import Place
 from pdpp_pipeline.ledger.summaries import remembered
 from pdpp_pipeline.protocol.manifest import Stream
@@ -25,7 +25,6 @@ from pdpp_pipeline.protocol.times import parse_date, parse_instant
 from pdpp_pipeline.settings.connection import Connection
 
 _VERSION = 1  # Raise it when a summary of the same file would come out differently.
-_GROUP_BYTES = 8 * 2**20  # pandera costs by the call, so small files are judged together.
 _MARKS = ["_run_id", "_offset", "_rescued", "_absent", "_emptied"]
 _FILE = "_year"  # The number of a row's file, under a name that no declared column can have.
 _decode_rescued = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -101,7 +100,7 @@ def summarize(
                 columns = {name: chunk[name] for name in sorted(wanted - {"_rescued", "_emptied"})}
                 yield pa.table(columns | rescued.columns | {_FILE: pa.repeat(index, len(chunk))})
 
-    for rows in in_chunks(chunks(), _GROUP_BYTES):
+    for rows in in_chunks(chunks()):  # pandera costs by the call, so small files go together.
         # Most rules only read a column of marks, which is all null where nothing is wrong.
         relevant = [
             r for r in rules if r.column in has_nulls or rows[r.column].null_count < len(rows)

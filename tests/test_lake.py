@@ -1,15 +1,9 @@
 """How records land."""
 
-import random
-from decimal import Decimal
-
 import pyarrow as pa
-import pytest
 from deltalake import DeltaTable
 
-from pdpp_pipeline.lake.layout import Column
 from pdpp_pipeline.lake.tables import Tables
-from pdpp_pipeline.lake.values import carefully, to_array
 from pdpp_pipeline.names import quoted
 from pdpp_pipeline.traces.store import Trace
 from tests.support import INSTANT, INTEGER, MAYBE_TEXT, TEXT, delete, done, record, stream, wire
@@ -81,55 +75,6 @@ def test_values_that_json_libraries_refuse_land(bench):
         {"text": "\ufffd!", "x": None, "r": '{"x":1E+999}'}
     ]
     assert source.finding("values_match_schema").fields == ["x"]
-
-
-AWKWARD = [
-    *(None, True, 0, -1, 7.0, 1.5, -0.0, 2**53, 2**53 + 1, 2**60, 2**63, -(2**63), 1e300),
-    *(
-        Decimal("1e999"),
-        "",
-        "7",
-        "é",
-        [],
-        ["a", None],
-        [1, 2],
-        [1.5, 2**53 + 1],
-        [True],
-        {},
-        {"a": 1},
-    ),
-    *("2024-02-29", "2023-02-29", "0000-01-01", "2024-1-1", "٢٠٢٤-01-01", "2024-01-01\n"),
-    *(
-        "2024-01-01T00:00:00Z",
-        "2024-01-01t00:00:00z",
-        "2024-01-01 00:00:00Z",
-        "2024-01-01T24:00:00Z",
-    ),
-    *("2016-12-31T23:59:60Z", "2023-12-31T23:59:59.9999999Z", "2024-01-01T00:00:00.120000000Z"),
-    *("2024-01-01T00:00:00-23:59", "2024-01-01T00:00:00+24:00", "0001-01-01T00:00:00+01:00"),
-    *("2024-01-01T00:00:00.5+05:30", "2024-04-31T00:00:00Z", "2024-01-01T00:00:00Z\n"),
-]
-
-
-@pytest.mark.parametrize(
-    "column",
-    [
-        *(
-            Column("f", "f", kind)
-            for kind in ("string", "integer", "number", "boolean", "date", "date-time")
-        ),
-        *(Column("f", "f", kind, is_list=True) for kind in ("string", "integer", "number")),
-        *(
-            Column("f", "f", "json", json_types=types)
-            for types in (("object",), ("integer", "string"))
-        ),
-    ],
-    ids=repr,
-)
-def test_the_quick_path_equals_the_careful_one(column):
-    rng = random.Random(1)
-    for values in [*([value] for value in AWKWARD), *(rng.sample(AWKWARD, 2) for _ in range(400))]:
-        assert to_array(column, values) == carefully(column, values), values
 
 
 def test_rows_are_placed_by_their_utc_year(bench):

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.manifest import Manifest
+from pdpp_pipeline.protocol.quick import Record
 
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+\\?(?:"(\s*:)?)?|[^"\s,:\[\]{}]+', re.DOTALL)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d)?(\.\d+)?(Z|[+-]\d\d:?\d\d)?)?")
@@ -19,7 +20,7 @@ _PROTOCOL_WORDS = {
     *wire.SHAPES,
     *get_args(wire.Action),
     *(field for shape in wire.SHAPES.values() for field in shape.__struct_fields__),
-    *wire.Record.__struct_fields__,
+    *Record.__struct_fields__,
     *(
         *wire.DoneError.__struct_fields__,
         *wire.Hint.__struct_fields__,

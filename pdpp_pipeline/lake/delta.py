@@ -3,6 +3,8 @@
 import json
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -20,6 +22,7 @@ from deltalake.transaction import (
 
 from pdpp_pipeline.durable import sync_path
 from pdpp_pipeline.errors import PdppError
+from pdpp_pipeline.lake.chunks import Unread
 from pdpp_pipeline.lake.layout import NO_YEAR, YEAR, Layout, decode_layout
 
 _APPLICATION = "pdpp-pipeline"
@@ -86,10 +89,21 @@ class Table:
         return (self._delta.transaction_version(_APPLICATION) if self._delta else None) or 0
 
     def chunks(self, file: DataFile, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        return (chunk.read() for chunk in self.unread_chunks(file, columns))
+
+    def unread_chunks(self, file: DataFile, columns: list[str] | None = None) -> Iterator[Unread]:
+        def read(group: int) -> pa.Table:
+            with self._reading():
+                return reader.read_row_group(group, columns, use_threads=False)
+
+        with self._reading(), pq.ParquetFile(self.path / file.path) as reader:
+            for group in range(reader.num_row_groups):
+                yield Unread(reader.metadata.row_group(group).num_rows, partial(read, group))
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            with pq.ParquetFile(self.path / file.path) as reader:
-                for group in range(reader.num_row_groups):
-                    yield reader.read_row_group(group, columns, use_threads=False)
+            yield
         except (OSError, pa.ArrowException) as error:
             raise DamagedTable(self.path, error) from None
 

@@ -1,23 +1,26 @@
 """Landing one run: batches of records in, a plan of table changes out."""
 
-import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
 from pdpp_pipeline.account import StreamLanding
+from pdpp_pipeline.durable import remove_folder
 from pdpp_pipeline.lake.absence import keys_by_year, update_missing
+from pdpp_pipeline.lake.chunks import CHUNK_BYTES
 from pdpp_pipeline.lake.delta import DamagedTable, delta_schema
 from pdpp_pipeline.lake.layout import Layout
 from pdpp_pipeline.lake.merge import Merge
 from pdpp_pipeline.lake.plan import STAGED_FILES, Plan, TableChange
-from pdpp_pipeline.lake.resolution import Resolution
+from pdpp_pipeline.lake.resolution import Databases, Resolution
 from pdpp_pipeline.lake.rows import year_of
-from pdpp_pipeline.lake.spool import CHUNK_BYTES, StreamSpool
+from pdpp_pipeline.lake.spool import StreamSpool
 from pdpp_pipeline.lake.tables import REJECTED, REJECTED_SCHEMA, Tables, folder_of
+from pdpp_pipeline.lake.threads import Background
 from pdpp_pipeline.lake.writer import FileWriter
 from pdpp_pipeline.names import table_name
 from pdpp_pipeline.protocol.batch import Batch, Rejection
@@ -41,7 +44,8 @@ class Landing:
         self._found: dict[str, set[str]] = {stream: set() for stream in sought_keys}
         self._spools: dict[str, StreamSpool] = {}
         self._streams: dict[str, StreamLanding] = {}
-        shutil.rmtree(staging, ignore_errors=True)
+        self._background, self._held_bytes = Background(), 0
+        remove_folder(staging)
         staging.mkdir(parents=True)
         self._rejected = FileWriter(staging / STAGED_FILES / REJECTED, REJECTED_SCHEMA)
 
@@ -50,9 +54,10 @@ class Landing:
             self._spool(stream).add(records)
             if stream in self._sought:
                 self._found[stream] |= self._sought[stream].intersection(records.keys)
-        if sum(spool.pending_bytes for spool in self._spools.values()) >= CHUNK_BYTES:
-            for spool in self._spools.values():
-                spool.flush()
+        self._held_bytes += batch.size
+        if self._held_bytes >= CHUNK_BYTES:
+            self._held_bytes = 0
+            self._background.start(partial(_in_turn, [s.detach() for s in self._spools.values()]))
         if batch.rejections:
             self._reject(batch.rejections)
 
@@ -63,28 +68,33 @@ class Landing:
         changes = []
         if files := self._rejected.close():
             changes.append(TableChange(REJECTED, delta_schema(REJECTED_SCHEMA), files))
+        self._background.close()
         for spool in self._spools.values():
             spool.close()
-        for stream, layout in self._layouts.items():
-            live = self._tables.live(stream)
-            if stream not in self._spools and stream in full_within and live.files:
-                self._spool(stream).close()
-            if stream in self._spools:
-                resolution = Resolution(self._spools[stream], live, self._staging / "spill")
-                try:
-                    with closing(resolution):
-                        changes += self._merge(resolution, full_within.get(stream), with_key_sets)
-                except (duckdb.IOException, duckdb.InvalidInputException) as error:
-                    if str(live.path) not in str(error):
-                        raise
-                    raise DamagedTable(live.path, error) from None
-            elif not live.exists:
-                schema = delta_schema(layout.schema, layout, by_year=True)
-                changes.append(TableChange(folder_of(stream), schema, []))
+        with closing(Databases(self._staging / "spill")) as databases:
+            for stream in self._layouts:
+                changes += self._changes(stream, databases, full_within.get(stream), with_key_sets)
         found = {stream: sorted(keys) for stream, keys in self._found.items()}
         plan = Plan(sequence, changes, self._streams, found)
         plan.save(self._staging)
         return plan
+
+    def _changes(
+        self, stream: str, databases: Databases, full_within: TimeRange | None, with_key_sets: bool
+    ) -> Iterator[TableChange]:
+        layout, live = self._layouts[stream], self._tables.live(stream)
+        if stream not in self._spools and full_within is not None and live.files:
+            self._spool(stream).close()
+        if stream in self._spools:
+            resolution = Resolution(self._spools[stream], live, databases)
+            try:
+                yield from self._merge(resolution, full_within, with_key_sets)
+            except (duckdb.IOException, duckdb.InvalidInputException) as error:
+                if str(live.path) not in str(error):
+                    raise
+                raise DamagedTable(live.path, error) from None
+        elif not live.exists:
+            yield TableChange(folder_of(stream), delta_schema(layout.schema, layout, True), [])
 
     def _merge(
         self, resolution: Resolution, full_within: TimeRange | None, with_key_sets: bool
@@ -123,3 +133,8 @@ class Landing:
         ]
         columns = [list(column) for column in zip(*rows, strict=True)]
         self._rejected.write(pa.table(columns, schema=REJECTED_SCHEMA))
+
+
+def _in_turn(jobs: list[Callable[[], None]]) -> None:
+    for job in jobs:
+        job()

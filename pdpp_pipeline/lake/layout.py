@@ -6,9 +6,9 @@ from typing import Literal
 import msgspec
 import pyarrow as pa
 
-from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.protocol.schemas import Json, constraints_of, simplify, types_of
+from pdpp_pipeline.versions import decode_versioned
 
 LAYOUT_VERSION = 1
 NO_YEAR = 0  # The partition of rows with no usable time; null in the Delta log.
@@ -93,9 +93,7 @@ class Layout(msgspec.Struct, frozen=True, dict=True):
 
 
 def decode_layout(text: str) -> Layout:
-    if msgspec.json.decode(text)["version"] > LAYOUT_VERSION:
-        raise PdppError("A table was written by a newer release. Upgrade pdpp-pipeline.")
-    return msgspec.json.decode(text, type=Layout)
+    return decode_versioned(text.encode(), Layout, LAYOUT_VERSION, "A table")
 
 
 def layout_of(stream: Stream) -> Layout:

@@ -1,7 +1,9 @@
 """One stream's resolved records into new files: live rows, earlier versions and tombstones."""
 
+import threading
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -9,10 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pdpp_pipeline.account import StreamLanding
+from pdpp_pipeline.lake.chunks import leave_out, take
 from pdpp_pipeline.lake.delta import DataFile, delta_schema
 from pdpp_pipeline.lake.plan import STAGED_FILES, TableChange
-from pdpp_pipeline.lake.resolution import Resolution, membership, take
+from pdpp_pipeline.lake.resolution import Resolution
 from pdpp_pipeline.lake.tables import TOMBSTONES_SCHEMA, Side, Tables, folder_of
+from pdpp_pipeline.lake.threads import in_parallel
 from pdpp_pipeline.lake.values import to_json
 from pdpp_pipeline.lake.writer import FileWriter
 from pdpp_pipeline.names import sql_text
@@ -24,6 +28,8 @@ class Merge:
     def __init__(self, resolution: Resolution, tables: Tables, staging: Path, run_id: str) -> None:
         self._resolution, self._staging, self._run_id = resolution, staging, run_id
         self._layout = resolution.spool.layout
+        self._versions = FileWriter(self._folder("versions"), self._layout.versions_schema)
+        self._versions_turn = threading.Lock()
         stream = self._layout.stream
         resolution.resolve(
             partial(tables.side, stream, "versions"), partial(tables.side, stream, "tombstones")
@@ -31,9 +37,9 @@ class Merge:
 
     def count(self, landing: StreamLanding) -> None:
         rows = self._resolution.rows
-        for year, count in self._resolution.spool.rows_by_year.items():
-            landing.year(year).inserted += count
-            landing.year(year).growth += count
+        for part in self._resolution.spool.parts:
+            landing.year(part.year).inserted += part.rows
+            landing.year(part.year).growth += part.rows
         for year, outcome, deleted, count in rows(
             "SELECT year, outcome, deleted, count(*) FROM outcomes"
             " WHERE at_offset >= 0 GROUP BY ALL"
@@ -51,33 +57,14 @@ class Merge:
     def write(self) -> Iterator[TableChange]:
         """The live table's change comes last, so that a reader never misses a version."""
         layout, resolution = self._layout, self._resolution
-        versions = FileWriter(self._folder("versions"), layout.versions_schema)
         resolution.database.execute("""
             CREATE TABLE moves AS SELECT part, "row", fate, filled, first_filled FROM fates
             WHERE fate <> 'live' OR filled <> first_filled ORDER BY part, "row" """)
         stale = [
             part for (part,) in resolution.rows("SELECT DISTINCT part FROM moves WHERE part < 0")
         ]
-        parts_by_year: dict[int, list[int]] = {}
-        for part in sorted(stale, reverse=True):
-            parts_by_year.setdefault(resolution.file_of(part).year or 0, []).append(part)
-        dropped = dict(
-            resolution.rows("SELECT part, count(*) FROM moves WHERE fate = 'dropped' GROUP BY 1")
-        )
-        for year, count in resolution.spool.rows_by_year.items():
-            if dropped.get(year) != count:
-                parts_by_year.setdefault(year, []).append(year)
-
-        added: list[DataFile] = []
-        for year, parts in sorted(parts_by_year.items()):
-            live = FileWriter(self._folder(None), layout.schema, year)
-            for part in parts:
-                for rows, moves in resolution.chunks(part, "moves"):
-                    live.write(self._survivors(rows, moves))
-                    versions.write(self._versions(rows, moves))
-            added += live.close()
-
-        if files := versions.close():
+        added = list(chain(*in_parallel(self._write_parts, self._batches_of_parts(stale))))
+        if files := self._versions.close():
             schema = delta_schema(layout.versions_schema, layout)
             yield TableChange(folder_of(layout.stream, "versions"), schema, files)
         if files := self._write_tombstones():
@@ -88,6 +75,36 @@ class Merge:
             removed = [resolution.file_of(part) for part in stale]
             yield TableChange(folder_of(layout.stream), schema, added, removed)
 
+    def _batches_of_parts(self, stale: list[int]) -> list[tuple[int, list[int]]]:
+        """Each year's stale files with its first new part, and each further part alone."""
+        resolution = self._resolution
+        first: dict[int, list[int]] = {}
+        further = []
+        for number in sorted(stale, reverse=True):
+            first.setdefault(resolution.file_of(number).year or 0, []).append(number)
+        dropped = dict(
+            resolution.rows("SELECT part, count(*) FROM moves WHERE fate = 'dropped' GROUP BY 1")
+        )
+        for number, part in enumerate(resolution.spool.parts):
+            if dropped.get(number) == part.rows:
+                continue
+            if max(first.setdefault(part.year, []), default=-1) < 0:
+                first[part.year].append(number)
+            else:
+                further.append((part.year, [number]))
+        return sorted([*first.items(), *further])
+
+    def _write_parts(self, job: tuple[int, list[int]]) -> list[DataFile]:
+        year, parts = job
+        live = FileWriter(self._folder(None), self._layout.schema, year)
+        for part in parts:
+            for chunk, moves in self._resolution.chunks(part, "moves"):
+                rows = chunk.read()
+                self._keep_versions(rows, moves)
+                rows = self._survivors(rows, moves)
+                live.write(rows)
+        return live.close()
+
     def _folder(self, side: Side | None) -> Path:
         return self._staging / STAGED_FILES / folder_of(self._layout.stream, side)
 
@@ -95,8 +112,7 @@ class Merge:
         stays = pc.equal(moves["fate"], "live")
         if (refilled := moves.filter(stays)).num_rows:
             rows = self._mark_emptied(rows, refilled)
-        leaving = moves.filter(pc.invert(stays))["local"]
-        return rows.filter(pc.invert(membership(rows.num_rows, leaving))) if len(leaving) else rows
+        return leave_out(rows, moves["local"].filter(pc.invert(stays)))
 
     def _mark_emptied(self, rows: pa.Table, moves: pa.Table) -> pa.Table:
         """Note in each updated row the fields that the update took a value from."""
@@ -115,11 +131,14 @@ class Merge:
         index = rows.schema.get_field_index("_emptied")
         return rows.set_column(index, "_emptied", pa.array(marks, pa.string()))
 
-    def _versions(self, rows: pa.Table, moves: pa.Table) -> pa.Table:
+    def _keep_versions(self, rows: pa.Table, moves: pa.Table) -> None:
         ended = moves.filter(pc.invert(pc.is_in(moves["fate"], pa.array(["live", "dropped"]))))
-        rows = take(rows, ended["local"]) if ended.num_rows else rows.slice(0, 0)
-        rows = rows.append_column("_ended_by", ended["fate"].cast(pa.string()))
-        return rows.append_column("_ended_run_id", pa.repeat(self._run_id, ended.num_rows))
+        if ended.num_rows:
+            rows = take(rows, ended["local"])
+            rows = rows.append_column("_ended_by", ended["fate"].cast(pa.string()))
+            rows = rows.append_column("_ended_run_id", pa.repeat(self._run_id, ended.num_rows))
+            with self._versions_turn:
+                self._versions.write(rows.combine_chunks())
 
     def _write_tombstones(self) -> list[DataFile]:
         query = f"""

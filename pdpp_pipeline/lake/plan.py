@@ -13,8 +13,10 @@ from pdpp_pipeline.account import StreamLanding
 from pdpp_pipeline.durable import sync_path, write_file
 from pdpp_pipeline.lake.delta import DataFile, Table
 from pdpp_pipeline.lake.tables import Tables
+from pdpp_pipeline.versions import decode_versioned
 
 _PLAN = "plan.json"
+_VERSION = 1
 STAGED_FILES = "files"
 
 
@@ -30,7 +32,7 @@ class Plan(msgspec.Struct):
     changes: list[TableChange]
     streams: dict[str, StreamLanding]
     found_keys: dict[str, list[str]]  # Those of open gaps that arrived.
-    version: int = 1
+    version: int = _VERSION
 
     def save(self, staging: Path) -> None:
         for change in self.changes:
@@ -48,7 +50,7 @@ class Plan(msgspec.Struct):
 
 def saved_plan(staging: Path) -> Plan | None:
     path = staging / _PLAN
-    return msgspec.json.decode(path.read_bytes(), type=Plan) if path.exists() else None
+    return decode_versioned(path.read_bytes(), Plan, _VERSION, path) if path.exists() else None
 
 
 def move_files(files: list[DataFile], source: Path, target: Path) -> None:

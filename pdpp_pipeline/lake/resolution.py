@@ -1,19 +1,25 @@
 """Deciding what becomes of each record, in DuckDB, on keys and digests alone.
 
-Rows are addressed by (part, row). A part is a year of the spool, or, counting down from -1, a
+Rows are addressed by (part, row). A part is one of the spool, or, counting down from -1, a
 stored file. Most records have a key that nobody else has, and never get as far as a digest.
 """
 
+import threading
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pdpp_pipeline.lake import duck
+from pdpp_pipeline.lake.chunks import CHUNK_BYTES, Unread, in_chunks, take
 from pdpp_pipeline.lake.delta import DataFile, Table
 from pdpp_pipeline.lake.layout import NO_YEAR, Layout
 from pdpp_pipeline.lake.spool import StreamSpool
+from pdpp_pipeline.lake.threads import in_parallel
 from pdpp_pipeline.names import sql_text
 
 _EVENTS = """
@@ -21,7 +27,7 @@ _EVENTS = """
            digest, filled
     FROM held JOIN digests USING (part, "row")
     UNION ALL
-    SELECT key, at_offset, part, "row", part, "row" IS NULL, deleted_at, digest, filled
+    SELECT key, at_offset, part, "row", year, "row" IS NULL, deleted_at, digest, filled
     FROM contested LEFT JOIN digests USING (part, "row")
 """
 _MUTABLE = f"""
@@ -70,6 +76,27 @@ _APPEND_ONLY = f"""
 """
 
 
+class Databases:
+    """Opened when first needed and shared by a run's streams, since opening one is slow."""
+
+    def __init__(self, spill_folder: Path) -> None:
+        self._spill_folder = spill_folder
+
+    @cached_property
+    def keys(self) -> duckdb.DuckDBPyConnection:
+        return duck.connect(self._spill_folder)
+
+    @cached_property
+    def rows(self) -> duckdb.DuckDBPyConnection:
+        """Whole rows pass through this one, so it may not have the other's memory limit."""
+        return duck.connect()
+
+    def close(self) -> None:
+        for name in ("keys", "rows"):
+            if name in vars(self):
+                vars(self).pop(name).close()
+
+
 class Resolution:
     """Leaves these tables in `database`:
 
@@ -78,27 +105,25 @@ class Resolution:
     fates     live, dropped, or why it becomes an earlier version, for those and the stored rows
     """
 
-    def __init__(self, spool: StreamSpool, live: Table, spill_folder: Path) -> None:
+    def __init__(self, spool: StreamSpool, live: Table, databases: Databases) -> None:
         self.spool, self.live = spool, live
-        self.database = duck.connect(spill_folder)
-        # Whole rows pass through this one, so it may not have the other's memory limit.
-        self._digester = duck.connect()
-        self._digest_query = _digest_query(spool.layout)
-
-    def close(self) -> None:
-        self.database.close()
-        self._digester.close()
+        self.database, self._databases = databases.keys, databases
+        self.database.execute(
+            "USE memory.main; DROP SCHEMA IF EXISTS stream CASCADE;"
+            " CREATE SCHEMA stream; USE memory.stream"
+        )
+        self._turn = threading.Lock()  # A connection serves one thread at a time.
+        self._picked: list[pa.Table] = []
 
     def resolve(self, versions: Callable[[], Table], tombstones: Callable[[], Table]) -> None:
         self._find_contested()
-        self.database.execute(
-            'CREATE TABLE digests (part INT, "row" BIGINT, digest BLOB, filled VARCHAR)'
-        )
-        places = 'SELECT part, "row" FROM held UNION ALL SELECT part, "row" FROM contested'
-        self.database.execute(f'CREATE TABLE wanted AS FROM ({places}) WHERE "row" IS NOT NULL')
-        for (part,) in self.rows("SELECT DISTINCT part FROM wanted"):
-            for rows, places_in_part in self.pick(part, "wanted"):
-                self._store_digests(part, rows, places_in_part)
+        self.database.execute("""
+            CREATE TABLE digests (part INT, "row" BIGINT, digest BLOB, filled VARCHAR);
+            CREATE TABLE wanted AS
+            FROM (SELECT part, "row" FROM held UNION ALL SELECT part, "row" FROM contested)
+            WHERE "row" IS NOT NULL""")
+        in_parallel(self._pick, [part for (part,) in self.rows("SELECT DISTINCT part FROM wanted")])
+        self._digest_picked()
         if self.spool.layout.append_only:
             self.database.execute(_APPEND_ONLY)
             self._drop_known_repeats(versions)
@@ -112,21 +137,51 @@ class Resolution:
     def file_of(self, part: int) -> DataFile:
         return self.live.files[-1 - part]
 
-    def chunks(self, part: int, source: str) -> Iterator[tuple[pa.Table, pa.Table]]:
+    def chunks(self, part: int, source: str) -> Iterator[tuple[Unread, pa.Table]]:
         """Each chunk of a part, with the lines of `source` about it; `local` is the row in it."""
+        with self._turn:
+            query = f'FROM {source} WHERE part = {part} ORDER BY "row"'
+            lines = self.database.sql(query).to_arrow_table().combine_chunks()
+        chunks = (
+            self.spool.unread_chunks(part)
+            if part >= 0
+            else self.live.unread_chunks(self.file_of(part))
+        )
         first = 0
-        for chunk in self.spool.chunks(part) if part >= 0 else self.live.chunks(self.file_of(part)):
-            end = first + chunk.num_rows
-            query = f"""SELECT *, "row" - {first} AS local FROM {source}
-                        WHERE part = {part} AND "row" >= {first} AND "row" < {end}
-                        ORDER BY "row" """
-            yield chunk, self.database.sql(query).to_arrow_table()
-            first = end
+        for chunk in chunks:
+            count = bisect_left(lines["row"], first + chunk.rows, key=pa.Int64Scalar.as_py)
+            own, lines = lines.slice(0, count), lines.slice(count)
+            yield chunk, own.append_column("local", pc.subtract(own["row"], first))
+            first += chunk.rows
 
-    def pick(self, part: int, source: str) -> Iterator[tuple[pa.Table, pa.Array]]:
-        for chunk, lines in self.chunks(part, source):
+    def _pick(self, part: int) -> None:
+        """A query costs more than a few rows do, so they wait for those of other chunks."""
+        for chunk, lines in self.chunks(part, "wanted"):
             if lines.num_rows:
-                yield take(chunk, lines["local"]), lines["row"]
+                rows = self._aliased(take(chunk.read(), lines["local"]))
+                with self._turn:
+                    rows = rows.append_column("part", lines["part"])
+                    self._picked.append(rows.append_column("row", lines["row"]).combine_chunks())
+                    if sum(held.get_total_buffer_size() for held in self._picked) >= CHUNK_BYTES:
+                        self._digest_picked()
+
+    def _digest_picked(self) -> None:
+        if self._picked:
+            rows, self._picked = pa.concat_tables(self._picked), []
+            self.database.register("fresh", self._digests(rows, 'part, "row"'))
+            self.database.execute("INSERT INTO digests FROM fresh")
+
+    def _aliased(self, rows: pa.Table) -> pa.Table:
+        """Positional names: DuckDB would trip over some of the owner's."""
+        declared = len(self.spool.layout.columns)
+        return rows.rename_columns([*_aliases(self.spool.layout), *rows.column_names[declared:]])
+
+    def _digests(self, rows: pa.Table, beside: str) -> pa.Table:
+        digester = self._databases.rows
+        digester.register("chunk", rows)
+        digests = digester.sql(_digest_query(self.spool.layout, beside)).to_arrow_table()
+        digester.unregister("chunk")
+        return digests
 
     def _find_contested(self) -> None:
         execute = self.database.execute
@@ -146,17 +201,6 @@ class Resolution:
                 SELECT hash(key) FROM sent GROUP BY 1 HAVING count(*) > 1 OR count("row") = 0
                 UNION ALL SELECT hash(key) FROM held)""")
 
-    def _digests(self, rows: pa.Table) -> pa.Table:
-        # Positional names: DuckDB would trip over some of the owner's.
-        self._digester.register("chunk", rows.rename_columns(_aliases(self.spool.layout, rows)))
-        return self._digester.sql(self._digest_query).to_arrow_table()
-
-    def _store_digests(self, part: int, rows: pa.Table, places: pa.Array) -> None:
-        self.database.register("fresh", self._digests(rows).append_column("row", places))
-        self.database.execute(
-            f'INSERT INTO digests SELECT {part}, "row", digest, filled FROM fresh'
-        )
-
     def _find_buried(self, tombstones: Callable[[], Table]) -> None:
         self.database.execute("CREATE TABLE buried (key VARCHAR)")
         if self.spool.deletes and (paths := tombstones().paths):
@@ -169,34 +213,21 @@ class Resolution:
         if not self.rows("FROM fates WHERE fate = 'repeat' LIMIT 1"):
             return
         table = versions()
-        for file in table.files:
-            for rows in table.chunks(file, self.spool.layout.schema.names):
-                self.database.register(
-                    "known", self._digests(rows).append_column("key", rows["_key"])
-                )
-                self.database.execute("""
-                    UPDATE fates SET fate = 'dropped' FROM known
-                    WHERE fate = 'repeat' AND fates.key = known.key
-                      AND fates.digest = known.digest""")
+        names = self.spool.layout.schema.names
+        for rows in in_chunks(rows for file in table.files for rows in table.chunks(file, names)):
+            self.database.register("known", self._digests(self._aliased(rows), "_key AS key"))
+            self.database.execute("""
+                UPDATE fates SET fate = 'dropped' FROM known
+                WHERE fate = 'repeat' AND fates.key = known.key AND fates.digest = known.digest""")
 
 
-def take(rows: pa.Table, indices: pa.ChunkedArray) -> pa.Table:
-    """`indices` ascend. Table.take would first copy each column into one piece."""
-    return rows.filter(membership(rows.num_rows, indices))
+def _aliases(layout: Layout) -> list[str]:
+    return [f"c{index}" for index in range(len(layout.columns))]
 
 
-def membership(count: int, indices: pa.ChunkedArray) -> pa.Array:
-    return pc.is_in(pa.arange(0, count), indices.combine_chunks())
-
-
-def _aliases(layout: Layout, rows: pa.Table) -> list[str]:
-    declared = len(layout.columns)
-    return [f"c{index}" for index in range(declared)] + list(rows.column_names[declared:])
-
-
-def _digest_query(layout: Layout) -> str:
+def _digest_query(layout: Layout, beside: str) -> str:
     """`filled` has a 1 for each field that has a value, or had one before an earlier update."""
-    columns = [f"c{index}" for index in range(len(layout.columns))]
+    columns = _aliases(layout)
     # Times as numbers: formatting them would cost more than all the rest.
     values = [
         f"epoch_us({alias})" if column.kind == "date-time" else alias
@@ -210,4 +241,4 @@ def _digest_query(layout: Layout) -> str:
     ]
     filled = "NULL::VARCHAR" if layout.append_only else f"concat({', '.join(marks)})"
     content = f"json_array({', '.join(values)}, _rescued, _absent)"
-    return f"SELECT unhex(md5({content})) AS digest, {filled} AS filled FROM chunk"
+    return f"SELECT {beside}, unhex(md5({content})) AS digest, {filled} AS filled FROM chunk"

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from operator import itemgetter
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -69,11 +69,10 @@ def _transpose(
 ) -> tuple[list[Sequence[Any]], dict[int, list[str]]]:
     """Each column's values, and the fields that each row lacks. Undeclared ones are rescued."""
     declared = layout.by_field
-    if len(declared) > 1 and set(map(len, data)) == {len(declared)}:
-        try:
-            return list(zip(*map(itemgetter(*declared), data), strict=True)), {}
-        except KeyError:
-            pass  # As many fields, but not the same ones.
+    order = list(data[0])
+    if declared.keys() == set(order) and list(chain.from_iterable(data)) == order * len(data):
+        cells = list(chain.from_iterable(map(dict.values, data)))
+        return [cells[order.index(field) :: len(order)] for field in declared], {}
     absent = {}
     shapes: dict[tuple[str, ...], tuple[list[str], list[str]]] = {}
     for row, record in enumerate(data):

@@ -1,24 +1,28 @@
 """A run's records, typed and set aside on disk by stream and year until the run has ended."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from pdpp_pipeline.lake.chunks import CHUNK_BYTES, FILE_BYTES, FILE_ROWS, Unread
 from pdpp_pipeline.lake.layout import INSTANT, NO_YEAR, Layout
 from pdpp_pipeline.lake.rows import emission_times, to_rows
+from pdpp_pipeline.lake.writer import BufferedParquet, buffered_file
 from pdpp_pipeline.protocol.batch import Records
 
-CHUNK_BYTES = 16 * 2**20
-# `part` is the year, and `row` the place among that year's rows. A delete has neither.
+_RECORDS_WORTH_TYPING = 1000  # Arrow costs by the call, and a pipe brings few records at a time.
+_PART_SHARE = 0.8  # Of a file, so that a part's last batch still fits into it.
+# `row` is the place in the part. A delete has neither.
 _KEYS = pa.schema(
     {
         "key": pa.string(),
         "at_offset": pa.int64(),
+        "year": pa.int32(),
         "part": pa.int32(),
         "row": pa.int64(),
         "deleted_at": INSTANT,
@@ -26,88 +30,147 @@ _KEYS = pa.schema(
 )
 
 
+@dataclass
+class Chunk:
+    rows: int = 0
+    size: int = 0
+    batches: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Part:
+    """Up to a file's worth of one year's rows, in trace order."""
+
+    year: int
+    chunks: list[Chunk] = field(default_factory=lambda: [Chunk()])
+    rows: int = 0
+    size: int = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self.rows >= FILE_ROWS * _PART_SHARE or self.size >= FILE_BYTES * _PART_SHARE
+
+    def add(self, batch: int, rows: int, size: int) -> None:
+        if self.chunks[-1].size >= CHUNK_BYTES:
+            self.chunks.append(Chunk())
+        self.chunks[-1].batches.append(batch)
+        for whole in (self, self.chunks[-1]):
+            whole.rows += rows
+            whole.size += size
+
+
 class StreamSpool:
     def __init__(self, layout: Layout, run_id: str, folder: Path) -> None:
         self.layout, self._run_id = layout, run_id
         self.keys_path = folder / "keys.parquet"
-        self.rows_by_year: dict[int, int] = defaultdict(int)
+        self.parts: list[Part] = []
         self.deletes = 0
         self._rows_path = folder / "rows.arrow"
         folder.mkdir(parents=True)
-        self._rows = pa.ipc.new_file(self._rows_path, layout.schema)
-        self._keys = pq.ParquetWriter(
+        self._rows_sink = buffered_file(self._rows_path)
+        self._rows_file = pa.ipc.new_file(self._rows_sink, layout.schema)
+        self._keys_file = BufferedParquet(
             self.keys_path, _KEYS, compression="none", use_dictionary=False, write_statistics=False
         )
-        self._batches_by_year: dict[int, list[int]] = defaultdict(list)
-        self._written = 0
-        self._pending: list[tuple[pa.RecordBatch, pa.Array]] = []
-        self._pending_keys: list[pa.RecordBatch] = []
-        self.pending_bytes = 0
+        self._open_parts: dict[int, int] = {}
+        self._batches_written = 0
+        self._untyped = Records()
+        self._typed: list[tuple[pa.RecordBatch, pa.Array]] = []
+        self._typed_deletes: list[pa.RecordBatch] = []
 
     def add(self, records: Records) -> None:
+        self._untyped.extend(records)
+        if len(self._untyped.keys) >= _RECORDS_WORTH_TYPING:
+            self._type()
+
+    def detach(self) -> Callable[[], None]:
+        """The writing of what is held now. Another thread may do it, but only in turn."""
+        self._type()
+        write = partial(self._write, self._typed, self._typed_deletes)
+        self._typed, self._typed_deletes = [], []
+        return write
+
+    def close(self) -> None:
+        self.detach()()
+        self._rows_file.close()
+        self._rows_sink.close()
+        self._keys_file.close()
+
+    def unread_chunks(self, part: int) -> Iterator[Unread]:
+        """The spool must be closed."""
+        return (Unread(c.rows, partial(self._read, c)) for c in self.parts[part].chunks)
+
+    def _read(self, chunk: Chunk) -> pa.Table:
+        """Each chunk has a map of its own, whose pages count as memory only while it lives."""
+        with pa.memory_map(str(self._rows_path)) as file:
+            reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+            return pa.Table.from_batches(map(reader.get_batch, chunk.batches))
+
+    def _type(self) -> None:
+        records, self._untyped = self._untyped, Records()
+        if not records.keys:
+            return
         keys = pa.array(records.keys, pa.string())
         offsets = pa.array(records.offsets, pa.int64())
         emitted_at = emission_times(records.emitted_at)
         data = records.data
-        if None in data:
+        if not all(data):
             kept = [record is not None for record in data]
             upserts = pa.array(kept)
             self._add_deletes(*(a.filter(pc.invert(upserts)) for a in (keys, offsets, emitted_at)))
             keys, offsets, emitted_at = (a.filter(upserts) for a in (keys, offsets, emitted_at))
             data = list(compress(data, kept))
         if data:
-            rows, years = to_rows(self.layout, self._run_id, keys, offsets, emitted_at, data)  # type: ignore[arg-type]
-            self._pending.append((rows, years))
-            self.pending_bytes += rows.get_total_buffer_size()
-
-    def flush(self) -> None:
-        if self._pending:
-            rows = pa.concat_batches([rows for rows, _ in self._pending])
-            years = pa.concat_arrays([years for _, years in self._pending])
-            for year in pc.unique(years).to_pylist():
-                self._write(year, rows.filter(pc.equal(years, year)))
-        if self._pending_keys:
-            self._keys.write_table(pa.Table.from_batches(self._pending_keys))
-        self._pending, self._pending_keys, self.pending_bytes = [], [], 0
-
-    def close(self) -> None:
-        self.flush()
-        self._rows.close()
-        self._keys.close()
-
-    def chunks(self, year: int) -> Iterator[pa.Table]:
-        """One year's rows, in trace order. The spool must be closed."""
-        with pa.OSFile(str(self._rows_path)) as file:  # Not mapped: that would count as memory.
-            reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-            batches = map(reader.get_batch, self._batches_by_year[year])
-            yield from in_chunks((pa.Table.from_batches([batch]) for batch in batches), CHUNK_BYTES)
-
-    def _write(self, year: int, rows: pa.RecordBatch) -> None:
-        self._rows.write_batch(rows)
-        self._batches_by_year[year].append(self._written)
-        self._written += 1
-        count, first = rows.num_rows, self.rows_by_year[year]
-        self.rows_by_year[year] += count
-        place = pa.repeat(pa.scalar(year, pa.int32()), count), pa.arange(first, first + count)
-        columns = [rows["_key"], rows["_offset"], *place, pa.nulls(count, INSTANT)]
-        self._pending_keys.append(pa.record_batch(columns, schema=_KEYS))
+            self._typed.append(to_rows(self.layout, self._run_id, keys, offsets, emitted_at, data))  # type: ignore[arg-type]
 
     def _add_deletes(self, keys: pa.Array, offsets: pa.Array, emitted_at: pa.Array) -> None:
         count = len(keys)
         self.deletes += count
-        place = pa.repeat(pa.scalar(NO_YEAR, pa.int32()), count), pa.nulls(count, pa.int64())
-        deletes = pa.record_batch([keys, offsets, *place, emitted_at], schema=_KEYS)
-        self._pending_keys.append(deletes)
-        self.pending_bytes += deletes.get_total_buffer_size()
+        place = _repeated(NO_YEAR, count), pa.nulls(count, pa.int32()), pa.nulls(count, pa.int64())
+        self._typed_deletes.append(
+            pa.record_batch([keys, offsets, *place, emitted_at], schema=_KEYS)
+        )
+
+    def _write(
+        self, typed: list[tuple[pa.RecordBatch, pa.Array]], deletes: list[pa.RecordBatch]
+    ) -> None:
+        """In few calls, since a thread has to win the interpreter back after each."""
+        keys = deletes
+        if typed:
+            rows = pa.concat_batches([rows for rows, _ in typed])
+            years = pa.concat_arrays([years for _, years in typed])
+            typed.clear()
+            counts = sorted((e["values"], e["counts"]) for e in years.value_counts().to_pylist())
+            if len(counts) > 1:
+                rows = rows.take(pc.sort_indices(years))
+            keys = [*deletes, self._write_by_year(rows, counts)]
+        if keys:
+            self._keys_file.write(pa.Table.from_batches(keys))
+
+    def _write_by_year(self, rows: pa.RecordBatch, counts: list[tuple[int, int]]) -> pa.RecordBatch:
+        """Returns the rows' entries for the file of keys."""
+        batches, years, parts, places, first = [], [], [], [], 0
+        for year, count in counts:
+            number = self._open_part(year)
+            part = self.parts[number]
+            batches.append(rows.slice(first, count))
+            years.append(_repeated(year, count))
+            parts.append(_repeated(number, count))
+            places.append(pa.arange(part.rows, part.rows + count))
+            part.add(self._batches_written, count, batches[-1].nbytes)
+            self._batches_written += 1
+            first += count
+        self._rows_file.write_table(pa.Table.from_batches(batches))
+        place = map(pa.concat_arrays, (years, parts, places))
+        columns = [rows["_key"], rows["_offset"], *place, pa.nulls(first, INSTANT)]
+        return pa.record_batch(columns, schema=_KEYS)
+
+    def _open_part(self, year: int) -> int:
+        if year not in self._open_parts or self.parts[self._open_parts[year]].is_full:
+            self._open_parts[year] = len(self.parts)
+            self.parts.append(Part(year))
+        return self._open_parts[year]
 
 
-def in_chunks(pieces: Iterable[pa.Table], least_bytes: int) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for piece in pieces:
-        held.append(piece)
-        size += piece.nbytes
-        if size >= least_bytes:
-            yield pa.concat_tables(held)
-            held, size = [], 0
-    if held:
-        yield pa.concat_tables(held)
+def _repeated(number: int, count: int) -> pa.Array:
+    return pa.repeat(pa.scalar(number, pa.int32()), count)

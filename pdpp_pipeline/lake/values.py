@@ -11,7 +11,6 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pdpp_pipeline.lake.layout import Column
 from pdpp_pipeline.protocol.schemas import TYPE_NAMES, validator
@@ -30,12 +29,12 @@ _PYTHON_TYPES: dict[str, set[type]] = {
     "date-time": {str, _NULL},
     "date": {str, _NULL},
 }
-# Stricter than RFC 3339: what Arrow and Python are sure to read alike.
+# Stricter than RFC 3339: the shapes that Arrow and Python read alike, with 0 for any digit.
 _PLAIN_TIMES = {
-    "date": r"^[1-8]\d{3}-\d\d-\d\d$",
-    "date-time": r"^[1-8]\d{3}-\d\d-\d\dT([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?"
-    r"(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$",
+    "date": re.compile(rb"0000-00-00"),
+    "date-time": re.compile(rb"0000-00-00T00:00:00(\.0{1,6})?(Z|[+-]00:00)"),
 }
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _BEYOND_MICROSECONDS = re.compile(r"\.\d{6}\d*[1-9]")
 
 
@@ -76,9 +75,18 @@ def _quickly(column: Column, values: Sequence[Any]) -> pa.Array | None:
     if column.kind not in _PLAIN_TIMES:
         # Arrow refuses an integer that its type cannot hold exactly.
         return pa.array(values, column.type)
-    text = pa.array(values, pa.string())
-    plain = pc.all(pc.match_substring_regex(text, _PLAIN_TIMES[column.kind]), min_count=0)
-    return text.cast(column.type) if plain.as_py() else None
+    times = [value for value in values if value is not None] if _NULL in types else values
+    # Arrow refuses a field that is out of range, such as a 30 February.
+    is_plain = _are_plain_times(times, _PLAIN_TIMES[column.kind])
+    return pa.array(values, pa.string()).cast(column.type) if is_plain else None
+
+
+def _are_plain_times(texts: Sequence[str], plain: re.Pattern[bytes]) -> bool:
+    if not texts:
+        return True
+    shapes = "\n".join(texts).encode().translate(_DIGITS_TO_ZERO).split(b"\n")
+    far_from_the_ends = min(texts) >= "1" and max(texts) < "9"
+    return far_from_the_ends and all(map(plain.fullmatch, set(shapes)))
 
 
 def _allows(column: Column, found: type) -> bool:

@@ -2,18 +2,35 @@
 
 import secrets
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pdpp_pipeline.durable import sync_path
+from pdpp_pipeline.lake.chunks import CHUNK_BYTES, FILE_BYTES, FILE_ROWS
 from pdpp_pipeline.lake.delta import DataFile, year_folder
-from pdpp_pipeline.lake.spool import CHUNK_BYTES
 
-# A changed row costs a rewrite of its file, so files stay modest.
-_FILE_BYTES = 8 * CHUNK_BYTES
-_FILE_ROWS = 250_000
 _NEVER_REPEATS = ("_key", "_offset")
+
+
+class BufferedParquet:
+    """Given a path, pyarrow would make a system call for each header of each page."""
+
+    def __init__(self, path: Path, schema: pa.Schema, **options: Any) -> None:
+        self._file = buffered_file(path)
+        self._writer = pq.ParquetWriter(self._file, schema, **options)
+
+    def write(self, rows: pa.Table) -> None:
+        self._writer.write_table(rows)
+
+    def close(self) -> None:
+        self._writer.close()
+        self._file.close()
+
+
+def buffered_file(path: Path) -> pa.NativeFile:
+    return pa.output_stream(path, compression=None, buffer_size=2**16)
 
 
 class FileWriter:
@@ -22,7 +39,7 @@ class FileWriter:
     def __init__(self, folder: Path, schema: pa.Schema, year: int | None = None) -> None:
         self._folder, self._schema, self._year = folder, schema, year
         self._files: list[DataFile] = []
-        self._writer: pq.ParquetWriter | None = None
+        self._writer: BufferedParquet | None = None
         self._path = ""
         self._held: list[pa.Table] = []
         self._held_bytes = self._rows = self._bytes = 0
@@ -44,24 +61,30 @@ class FileWriter:
             return
         rows = pa.concat_tables(self._held)
         self._writer = self._writer or self._open_file(rows)
-        self._writer.write_table(rows)
+        self._writer.write(rows)
         self._rows += rows.num_rows
         self._bytes += self._held_bytes
         self._held, self._held_bytes = [], 0
-        if self._bytes >= _FILE_BYTES or self._rows >= _FILE_ROWS:
+        if self._bytes >= FILE_BYTES or self._rows >= FILE_ROWS:
             self._close_file()
 
-    def _open_file(self, first: pa.Table) -> pq.ParquetWriter:
+    def _open_file(self, first: pa.Table) -> BufferedParquet:
         name = f"part-{secrets.token_hex(12)}.zstd.parquet"
         self._path = name if self._year is None else f"{year_folder(self._year)}/{name}"
         path = self._folder / self._path
         path.parent.mkdir(parents=True, exist_ok=True)
-        return pq.ParquetWriter(
+        repetitive = _repetitive_columns(first)
+        texts = [f.name for f in self._schema if f.type == pa.string() and f.name not in repetitive]
+        return BufferedParquet(
             path,
             self._schema,
             compression="zstd",
             compression_level=3,
-            use_dictionary=_repetitive_columns(first),
+            use_dictionary=repetitive,
+            # Text packs better, and sooner, in long pages with no lengths between its values.
+            column_encoding=dict.fromkeys(texts, "DELTA_LENGTH_BYTE_ARRAY")
+            | {"_offset": "DELTA_BINARY_PACKED"},
+            data_page_size=CHUNK_BYTES,
             write_page_checksum=True,
         )
 

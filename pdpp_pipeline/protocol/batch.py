@@ -18,6 +18,12 @@ class Records:
     emitted_at: list[Any] = field(default_factory=list)
     data: list[Json | None] = field(default_factory=list)
 
+    def extend(self, later: "Records") -> None:
+        self.keys += later.keys
+        self.offsets += later.offsets
+        self.emitted_at += later.emitted_at
+        self.data += later.data
+
 
 class Rejection(NamedTuple):
     stream: str

@@ -3,15 +3,16 @@
 import json
 import math
 import re
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
 
 from pdpp_pipeline.protocol.schemas import Json
 
 _BOM = b"\xef\xbb\xbf"
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_STRING = rb'"(?:[^"\\]++|\\.)*+"?'  # An unclosed one too, or each quote in it would start a scan.
 _BRACKET = re.compile(_STRING + rb"|([\[{])|([\]}])", re.DOTALL)
 _CONSTANT = re.compile(_STRING + rb"|(NaN|-?Infinity)", re.DOTALL)
+_ENDLESS = re.compile(_STRING + rb"|([eE]\+?0*+\d{18})", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MAX_INT_DIGITS = 4000  # int() refuses much longer ones.
 
@@ -60,6 +61,9 @@ def decode_line(line: bytes, max_depth: int) -> Json | None:
     except _NotJson:
         column = next(match.start() for match in _CONSTANT.finditer(line) if match[1])
         raise UnreadableLine(column, "invalid JSON (NaN and Infinity are not JSON)") from None
+    except InvalidOperation:
+        column = next((match.start() for match in _ENDLESS.finditer(line) if match[1]), 0)
+        raise UnreadableLine(column, "a number's exponent is too large to hold") from None
     if not isinstance(message, dict):
         raise UnreadableLine(0, "the line is JSON, but not an object")
     return message

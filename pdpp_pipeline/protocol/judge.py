@@ -11,22 +11,17 @@ import msgspec
 
 from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.batch import FORGOTTEN, Batch, Records, Rejection
-from pdpp_pipeline.protocol.decoding import (
-    UnreadableLine,
-    check_depth,
-    decode_line,
-    without_surrogates,
-)
-from pdpp_pipeline.protocol.framing import LineSplitter, Overlong
+from pdpp_pipeline.protocol.decoding import UnreadableLine, decode_line, without_surrogates
+from pdpp_pipeline.protocol.framing import Line, LineSplitter, Overlong
 from pdpp_pipeline.protocol.keys import KeyRule, UnusableKey
 from pdpp_pipeline.protocol.manifest import Manifest
+from pdpp_pipeline.protocol.quick import decode_deep, shallow_decoder
 from pdpp_pipeline.protocol.report import Cursor, Ending, Fault, Limits, Position, Report, Said
 from pdpp_pipeline.protocol.rules import MessageRules, Violation, scope_departures
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.protocol.verdict import Verdict, decide
 
 NO_STREAM = "(none)"
-_decode_record = msgspec.json.Decoder(wire.Record).decode
 _NOT_PLAIN = (
     msgspec.DecodeError,
     UnicodeDecodeError,
@@ -35,6 +30,7 @@ _NOT_PLAIN = (
     UnusableKey,
     KeyError,  # A stream that needs a closer look.
     TypeError,  # An `Overlong`.
+    AttributeError,  # The same.
 )
 _FIX_IT = "Look at the trace there, and correct the connector."
 
@@ -86,7 +82,7 @@ class Judge:
         rest = self._splitter.flush()
         start = Position(self._line, self._offset)
         batch = self._judge([rest] if rest else [])
-        self.report.end = Position(start.line, self._offset - 1) if rest else start
+        self.report.end = Position(start.line, self._offset)
         faults = self.report.faults
         if faults and faults[-1].line == start.line == self._incomplete_line:
             message = (
@@ -109,14 +105,16 @@ class Judge:
             if name not in self._narrowed and self.report.done is None
         }
         max_depth, offset, plain = self._limits.max_depth, self._offset, 0
+        decode_shallow = shallow_decoder(max_depth)
         for number, line in enumerate(lines, self._line):
             try:
-                record = _decode_record(line)
+                try:
+                    record = decode_shallow(line)
+                except msgspec.ValidationError:
+                    record = decode_deep(line, max_depth)
                 field, key_of, records = targets[record.stream]
                 key, data = record.key, record.data
                 deleted = record.op == "delete"
-                if len(line) > 2 * max_depth and _may_nest(data):
-                    check_depth(line, max_depth)
                 if not (type(key) is str and key and key == data.get(field)):  # type: ignore[arg-type]
                     key = key_of(key, data, deleted)
                     if key != record.key and type(record.key) is not list:
@@ -124,7 +122,7 @@ class Judge:
             except _NOT_PLAIN:
                 self._records, plain = self._records + plain, 0
                 self._unusual(line, Position(number, offset), batch)
-                offset += (line.length if isinstance(line, Overlong) else len(line)) + 1
+                offset += len(line)
                 if self.report.done:
                     targets = {}
                 continue
@@ -132,7 +130,7 @@ class Judge:
             records.offsets.append(offset)
             records.emitted_at.append(record.emitted_at)
             records.data.append(None if deleted else data)
-            offset += len(line) + 1
+            offset += len(line)
             plain += 1
         self._records += plain
         self._line, self._offset = self._line + len(lines), offset
@@ -140,13 +138,14 @@ class Judge:
         self.report.received.update({name: len(r.keys) for name, r in batch.records.items()})
         return batch
 
-    def _unusual(self, line: bytes | Overlong, at: Position, batch: Batch) -> None:
+    def _unusual(self, line: Line, at: Position, batch: Batch) -> None:
         if isinstance(line, Overlong):
             limit = self._limits.max_line_bytes
             self._violated = True
             problem = f"a line is longer than {limit:,} bytes (the setting max_line_bytes)"
             self._unreadable(at, limit, problem, "line_too_long")
             return
+        line = line.removesuffix(b"\n")
         try:
             message = decode_line(line, self._limits.max_depth)
         except UnreadableLine as error:
@@ -164,7 +163,7 @@ class Judge:
             self._record(without_surrogates(message), line, at, batch)
         elif kind == "FORGOTTEN":  # What `pdpp forget` leaves of a record: it still counts.
             self._records += 1
-            stream = str(message.get("stream", NO_STREAM))
+            stream = without_surrogates(str(message.get("stream", NO_STREAM)))
             self.report.received[stream] += 1
             batch.rejections.append(
                 Rejection(stream, at, FORGOTTEN, "the owner forgot it", b"", {})
@@ -242,13 +241,3 @@ class Judge:
     def _fault(self, fault: Fault) -> None:
         if len(self.report.faults) < self._limits.max_bad_lines:
             self.report.faults.append(fault)
-
-
-def _may_nest(data: Json) -> bool:
-    """Whether any value holds a container. Far cheaper than counting a line's brackets."""
-    for value in data.values():
-        if type(value) is list or type(value) is dict:
-            for item in value.values() if type(value) is dict else value:
-                if type(item) is list or type(item) is dict:
-                    return True
-    return False

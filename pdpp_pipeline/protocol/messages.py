@@ -87,15 +87,6 @@ class Start(Struct, tag="START", tag_field="type"):
     webhook_deliveries: list[Json] | UnsetType = UNSET
 
 
-class Record(Struct, gc=False):
-    type: Literal["RECORD"]  # Not a tag, which msgspec would let a message leave out.
-    stream: str
-    data: Json
-    key: Any = None
-    emitted_at: Any = None
-    op: Literal["upsert", "delete"] = "upsert"
-
-
 class State(Struct):
     stream: str
     cursor: Any

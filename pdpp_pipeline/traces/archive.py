@@ -1,7 +1,10 @@
 """A trace as Parquet: a row for each line, with its exact bytes."""
 
 import hashlib
+import io
 from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -11,9 +14,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pdpp_pipeline.durable import move_into_place
+from pdpp_pipeline.lake.threads import Background
+from pdpp_pipeline.lake.writer import BufferedParquet
 from pdpp_pipeline.protocol.decoding import UnreadableLine, decode_line, without_surrogates
 from pdpp_pipeline.protocol.report import Limits
+from pdpp_pipeline.versions import refuse_newer
 
+_VERSION_KEY, _VERSION = b"pdpp.archive.version", 1
 SCHEMA = pa.schema(
     {
         "run_id": pa.string(),
@@ -23,7 +30,7 @@ SCHEMA = pa.schema(
         "stream": pa.string(),
         "bytes": pa.large_binary(),  # With the newline, so that the rows add up to the file.
     },
-    metadata={"pdpp.archive.version": "1"},
+    metadata={_VERSION_KEY: str(_VERSION)},
 )
 _GROUP_BYTES = 8 * 2**20
 
@@ -41,14 +48,16 @@ def write_archive(run_id: str, chunks: Iterable[bytes], target: Path) -> int:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_suffix(".draft")
     count = offset = 0
-    with pq.ParquetWriter(
+    writer = BufferedParquet(
         draft,
         SCHEMA,
         compression="zstd",
         use_dictionary=["run_id", "type", "stream"],
+        column_encoding=dict.fromkeys(["line", "offset"], "DELTA_BINARY_PACKED"),
         write_statistics=["run_id", "line", "offset"],
         write_page_checksum=True,
-    ) as writer:
+    )
+    with closing(writer), closing(Background()) as background:
         for lines in _groups_of_lines(chunks):
             *offsets, offset = accumulate(map(len, lines), initial=offset)
             headings = list(map(_heading, lines))
@@ -60,7 +69,7 @@ def write_archive(run_id: str, chunks: Iterable[bytes], target: Path) -> int:
                 [heading.stream for heading in headings],
                 lines,
             ]
-            writer.write_table(pa.table(columns, schema=SCHEMA))
+            background.start(partial(writer.write, pa.table(columns, schema=SCHEMA)))
             count += len(lines)
     move_into_place(draft, target)
     return count
@@ -68,6 +77,7 @@ def write_archive(run_id: str, chunks: Iterable[bytes], target: Path) -> int:
 
 def archived_chunks(path: Path, offset: int = 0) -> Iterator[bytes]:
     with pq.ParquetFile(path, page_checksum_verification=True) as reader:
+        refuse_newer(int(reader.schema_arrow.metadata[_VERSION_KEY]), _VERSION, path)
         groups = range(reader.num_row_groups)
         column = SCHEMA.get_field_index("offset")
         starts = [reader.metadata.row_group(g).column(column).statistics.min for g in groups]
@@ -109,8 +119,8 @@ def _groups_of_lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 
 def _split(block: bytes) -> tuple[list[bytes], bytes]:
-    *lines, rest = block.split(b"\n")
-    return [line + b"\n" for line in lines], rest
+    lines = io.BytesIO(block).readlines()
+    return lines, lines.pop() if lines and not block.endswith(b"\n") else b""
 
 
 def _heading(line: bytes) -> _Heading:

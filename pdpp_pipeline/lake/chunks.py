@@ -1,0 +1,44 @@
+"""Rows move in chunks of bounded size, so memory does not grow with the data."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+CHUNK_BYTES = 8 * 2**20
+# A changed row costs a rewrite of its file, so files stay modest.
+FILE_BYTES = 128 * 2**20
+FILE_ROWS = 250_000
+
+
+class Unread(NamedTuple):
+    """A chunk that costs nothing unless it is needed."""
+
+    rows: int
+    read: Callable[[], pa.Table]
+
+
+def in_chunks(pieces: Iterable[pa.Table], least_bytes: int = CHUNK_BYTES) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for piece in pieces:
+        held.append(piece)
+        size += piece.nbytes
+        if size >= least_bytes:
+            yield pa.concat_tables(held)
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held)
+
+
+def take(rows: pa.Table, indices: pa.ChunkedArray) -> pa.Table:
+    """`indices` ascend. Table.take would first copy each column into one piece."""
+    return rows.filter(_membership(rows, indices)) if len(indices) else rows.schema.empty_table()
+
+
+def leave_out(rows: pa.Table, indices: pa.ChunkedArray) -> pa.Table:
+    return rows.filter(pc.invert(_membership(rows, indices))) if len(indices) else rows
+
+
+def _membership(rows: pa.Table, indices: pa.ChunkedArray) -> pa.Array:
+    return pc.inverse_permutation(indices.combine_chunks(), rows.num_rows - 1).is_valid()
