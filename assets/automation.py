@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from pdpp_pipeline.assets.instance import CONNECTION_TAG, fail_abandoned_runs
+from pdpp_pipeline.assets.instance import CONNECTION_TAG
 from pdpp_pipeline.assets.jobs import DELAY_TAG, TRIGGER_TAG
+from pdpp_pipeline.assets.liveness import fail_dead_runs
 from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.locks import is_locked
@@ -73,6 +74,6 @@ def connection_sensor(connection: Connection, job_name: str) -> dg.SensorDefinit
 
 
 def _is_busy(instance: dg.DagsterInstance, connection: Connection) -> bool:
-    fail_abandoned_runs(instance, connection.name)
+    fail_dead_runs(connection.home, instance, connection.name)
     in_flight = dg.RunsFilter(statuses=_IN_FLIGHT, tags={CONNECTION_TAG: connection.name})
     return instance.get_runs_count(in_flight) > 0 or is_locked(connection.home, connection.name)

@@ -7,6 +7,7 @@ import dagster as dg
 from pdpp_pipeline.assets.automation import connection_schedule, connection_sensor
 from pdpp_pipeline.assets.housekeeping import housekeeping_definitions
 from pdpp_pipeline.assets.jobs import connection_assets, sync_job, sync_now_job
+from pdpp_pipeline.assets.liveness import worker_watch
 from pdpp_pipeline.assets.search import search_definitions
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import PdppError, UsageError
@@ -33,6 +34,8 @@ def build_definitions(home: Home) -> dg.Definitions:
                 parts.append(_definitions(connection))
             except (PdppError, dg.DagsterInvalidDefinitionError) as error:
                 parts.append(_broken(name, error))
+        if home.in_cluster:
+            parts.append(dg.Definitions(sensors=[worker_watch(home)]))
         return dg.Definitions.merge(
             dg.Definitions(executor=dg.in_process_executor), housekeeping_definitions(home), *parts
         )

@@ -8,13 +8,13 @@ from typing import Any
 import dagster as dg
 
 from pdpp_pipeline.assets import events
-from pdpp_pipeline.assets.instance import fail_abandoned_runs
+from pdpp_pipeline.assets.liveness import fail_dead_runs
 from pdpp_pipeline.assets.specs import TRACE_CHECKS, Blueprint
 from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.checks.findings import Finding, Outcome, to_finding
 from pdpp_pipeline.diagnosis.diagnosing import diagnose
 from pdpp_pipeline.diagnosis.model import Diagnosis
-from pdpp_pipeline.errors import PdppError, UsageError
+from pdpp_pipeline.errors import PdppError, UsageError, storage_errors
 from pdpp_pipeline.ledger.database import open_ledger
 from pdpp_pipeline.ledger.runs import run_at
 from pdpp_pipeline.ledger.years import stored_years
@@ -83,7 +83,7 @@ class Collection:
         home, name, context = self._connection.home, self._connection.name, self.context
         request = dataclasses.replace(request, dagster_run_id=context.run_id)
         with locked(home, name, wait=_SECONDS_TO_WAIT_FOR_ANOTHER_RUN):
-            fail_abandoned_runs(context.instance, name)
+            fail_dead_runs(home, context.instance, name, holder=context.run_id)
             result = self.caller.result = self._sync(request)
             if result.run_id or result.skipped:
                 yield from self._materializations(request, result)
@@ -112,7 +112,8 @@ class Collection:
 
     def _sync(self, request: RunRequest) -> RunResult:
         try:
-            result = sync(self._connection, request, self._log)
+            with storage_errors(self._connection.home.root):
+                result = sync(self._connection, request, self._log)
         except UsageError as error:
             self.caller.refused = True
             return not_started(self._connection.name, str(error))

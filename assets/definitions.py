@@ -4,8 +4,11 @@ import dagster as dg
 
 from pdpp_pipeline.assets.building import build_definitions
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.runs.pending import catch_up
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return build_definitions(Home.locate().open())
+    home = Home.locate().open()
+    catch_up(home)
+    return build_definitions(home)

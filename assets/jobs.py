@@ -14,7 +14,7 @@ from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.unattended import WEBHOOK
 from pdpp_pipeline.settings.connection import load_connection
-from pdpp_pipeline.webhooks.inbox import Inbox
+from pdpp_pipeline.webhooks.inbox import inbox_of
 
 TRIGGER_TAG = "pdpp/trigger"
 DELAY_TAG = "pdpp/delay_seconds"
@@ -104,7 +104,7 @@ def _totals_checks(keys: Iterable[dg.AssetKey]) -> set[dg.AssetCheckKey]:
 def _pass_on_deliveries(collection: Collection, request: RunRequest) -> Iterator[Any]:
     """A failed run raises, so its deliveries stay for the next."""
     connection = collection.blueprint.connection
-    inbox = Inbox(connection.home, connection.name)
+    inbox = inbox_of(connection.home, connection.name)
     if deliveries := tuple(inbox.take()):
         yield from collection.run(dataclasses.replace(request, deliveries=deliveries))
         inbox.remove(deliveries)

@@ -76,4 +76,6 @@ def search_definitions(blueprint: Blueprint) -> dg.Definitions:
         context.update_cursor(tables)
         return dg.RunRequest()
 
-    return dg.Definitions(assets=[search_index], jobs=[job], sensors=[upkeep])
+    # Each machine of a cluster has an index of its own, which a search there brings up to date.
+    sensors = [] if home.in_cluster else [upkeep]
+    return dg.Definitions(assets=[search_index], jobs=[job], sensors=sensors)

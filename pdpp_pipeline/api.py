@@ -15,7 +15,7 @@ from pdpp_pipeline.reading.pages import Change, Changes, Page, read_changes, rea
 from pdpp_pipeline.reading.scope import Scope
 from pdpp_pipeline.reading.search import Hit, search
 from pdpp_pipeline.reading.tokens import Expired
-from pdpp_pipeline.runs.pending import finish_interrupted_work
+from pdpp_pipeline.runs.pending import catch_up, finish_interrupted_work
 
 __all__ = [
     "Change",
@@ -43,7 +43,12 @@ class Reader:
                 f"There is no home at {located.root}. Pass its path, or set PDPP_HOME."
             )
         finish_interrupted_work(located.open())
-        self._scope = Scope(located)
+        self._home = located
+
+    @property
+    def _scope(self) -> Scope:
+        catch_up(self._home)
+        return Scope(self._home)
 
     def streams(self, connection: str | None = None) -> list[StreamInfo]:
         """Of one connection, or of all."""

@@ -30,5 +30,14 @@ retention:
 
 
 def prepare_dagster_home(home: Home) -> None:
-    if not (home.dagster / "dagster.yaml").exists():
-        write_file(home.dagster / "dagster.yaml", _SETTINGS)
+    path = home.dagster / "dagster.yaml"
+    if not home.in_cluster:
+        if not path.exists():
+            write_file(path, _SETTINGS)
+        return
+    from pdpp_pipeline.cluster.dagster_settings import for_cluster
+
+    content = for_cluster(home, _SETTINGS)
+    if not path.exists() or path.read_bytes() != content:
+        home.cluster.mkdir(mode=0o700, exist_ok=True)
+        write_file(path, content)

@@ -15,11 +15,13 @@ from pdpp_pipeline.errors import UsageError
 
 HOME_VERSION = 1
 _DEFAULT = ".pdpp-data"
+_CLUSTER_TABLE = re.compile(r"^[ \t]*\[[ \t]*cluster[ \t]*\]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Home:
     root: Path
+    alone: bool = False  # Whatever its settings say of a cluster.
 
     @classmethod
     def locate(cls, path: str | Path | None = None) -> "Home":
@@ -44,6 +46,26 @@ class Home:
         """Names this home's secrets, which are kept outside it."""
         return str(self._facts["id"])
 
+    def take_id(self, new: str) -> None:
+        """All the homes of a cluster have one id."""
+        self._facts["id"] = new
+        write_file(self._marker, json.dumps(self._facts).encode())
+
+    @cached_property
+    def in_cluster(self) -> bool:
+        """Even when the rest of pdpp.toml is broken, since it must never pass for a lone home."""
+        content = self.config.read_bytes() if self.config.is_file() and not self.alone else b""
+        text = content.decode(encoding_of(content), errors="replace").replace("\r\n", "\n")
+        text = text.replace("\r", "\n")
+        if "cluster" not in text:
+            return False
+        import tomllib
+
+        try:
+            return "cluster" in tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            return bool(_CLUSTER_TABLE.search(text))
+
     @property
     def config(self) -> Path:
         return self.root / "pdpp.toml"
@@ -62,7 +84,20 @@ class Home:
 
     @property
     def dagster(self) -> Path:
-        return self.root / "dagster"
+        return (self.cluster if self.in_cluster else self.root) / "dagster"
+
+    @property
+    def cluster(self) -> Path:
+        """What a working copy knows of its cluster."""
+        return self.root / "cluster"
+
+    @property
+    def membership(self) -> Path:
+        return self.cluster / "member.json"
+
+    @property
+    def shared_manifests(self) -> Path:
+        return self.cluster / "manifests"
 
     @property
     def lake(self) -> Path:
@@ -107,8 +142,8 @@ class Home:
             # A folder that has other uses keeps its permissions; ours inside it are private.
             if {path.name for path in self.root.iterdir()} <= {self.config.name}:
                 self.root.chmod(0o700)
-            folders = self.traces, self.blobs, self.dagster, self.lake, self.staging, self.live
-            for folder in (*folders, self.root / "work"):
+            folders = self.traces, self.blobs, self.lake, self.staging, self.live
+            for folder in (*folders, self.root / "dagster", self.root / "work"):
                 folder.mkdir(mode=0o700, exist_ok=True)
             with FileLock(self.live / "home.lock"):
                 if not self._marker.exists():
@@ -119,3 +154,7 @@ class Home:
                 f"Cannot make the home {self.root}: {error.strerror}. Choose another with --home."
             )
             raise UsageError(message) from None
+
+
+def encoding_of(config: bytes) -> str:
+    return "utf-16" if config.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"

@@ -20,6 +20,7 @@ _SECTIONS = {
         "sync": "sync",
         "backfill": "sync",
         "up": "up",
+        "cluster": "cluster",
         "answer": "answer",
         "secret": "secret",
     },

@@ -20,7 +20,7 @@ def answer(name: str, values: tuple[str, ...], cancel: bool) -> None:
     Where no value is given it prompts, or reads a line from stdin, which keeps a password out of
     the shell's history. The answer never touches the disk.
     """
-    from pdpp_pipeline.runtime.control import call, waiting_prompt
+    from pdpp_pipeline.runtime.control import give_answer, waiting_prompt
     from pdpp_pipeline.settings.file import check_name
 
     check_name(name)
@@ -47,7 +47,7 @@ def answer(name: str, values: tuple[str, ...], cancel: bool) -> None:
             # A line on stdin may name its field, as an argument would.
             key, equals, value = text.partition("=")
             data |= {key: value} if equals and key in wanted else {field: text}
-    call(home, name, "POST", "/v1/answer", {"request_id": prompt["request_id"], "data": data})
+    give_answer(home, name, prompt["request_id"], data)
     say(f"{name} has your answer.")
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 import msgspec
 
-from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.errors import UsageError, storage_errors
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.runs.pending import finish_interrupted_work
 from pdpp_pipeline.text import printable
@@ -48,6 +48,7 @@ def located_home() -> Home:
 
 def current_home() -> Home:
     home = located_home().open()
+    click.get_current_context().with_resource(storage_errors(home.root))
     finish_interrupted_work(home)
     return home
 

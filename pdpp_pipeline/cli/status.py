@@ -74,7 +74,7 @@ def _status(connection: Connection) -> dict[str, Any]:
     from pdpp_pipeline.runs.policy import login_refusal, schedule_warning
     from pdpp_pipeline.runs.timetable import ticks
     from pdpp_pipeline.runtime.control import waiting_prompt
-    from pdpp_pipeline.webhooks.inbox import Inbox
+    from pdpp_pipeline.webhooks.inbox import inbox_of
 
     home, name, settings, now = (
         connection.home,
@@ -100,7 +100,7 @@ def _status(connection: Connection) -> dict[str, Any]:
         attention.append(f"It waits for you: {prompt['message']} Run `pdpp answer {name}`.")
     elif is_locked(home, name):
         state = "running"
-    inbox = Inbox(home, name)
+    inbox = inbox_of(home, name)
     if inbox.refused:
         attention.append(f"Webhook deliveries refused for a bad signature: {inbox.refused:,}.")
     next_run = None

@@ -10,9 +10,10 @@ import msgspec
 import sqlalchemy as sa
 from filelock import FileLock
 
-from pdpp_pipeline.errors import PdppError, UsageError
+from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.ledger import schema
+from pdpp_pipeline.versions import refuse_newer
 
 Document = TypeVar("Document")
 # By the version that each starts from. Format 1 is the first, so there is none yet.
@@ -127,8 +128,7 @@ def _migrate(home: Home, sql: sa.Connection) -> None:
         sql.execute(schema.version.insert().values(number=schema.LEDGER_VERSION))
         sql.commit()
     found = sql.execute(sa.select(schema.version.c.number)).scalar_one()
-    if found > schema.LEDGER_VERSION:
-        raise UsageError(f"{home.ledger} was written by a newer release. Upgrade pdpp-pipeline.")
+    refuse_newer(found, schema.LEDGER_VERSION, home.ledger)
     for step in range(found, schema.LEDGER_VERSION):
         sql.exec_driver_sql("BEGIN IMMEDIATE")
         _MIGRATIONS[step](sql)

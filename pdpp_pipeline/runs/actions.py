@@ -1,6 +1,7 @@
 """What the owner can do to cursors and years. Each goes into the journal, then the ledger."""
 
 import json
+from contextlib import nullcontext
 from typing import Any
 
 from pdpp_pipeline.clock import system_clock
@@ -50,7 +51,13 @@ def rewind(connection: Connection, run_id: str) -> None:
 
 def resume(connection: Connection) -> None:
     """The owner has acted, so schedules may start the connector again."""
-    with open_ledger(connection.home, connection.name, write=True) as ledger:
+    home, name = connection.home, connection.name
+    with open_ledger(home, name) as ledger:
+        if not ((standing := standing_of(ledger)).needs_owner or standing.told):
+            return
+    # Only the holder of a lease can change a cluster's ledger.
+    lock = locked(home, name) if home.in_cluster else nullcontext()
+    with lock, open_ledger(home, name, write=True) as ledger:
         standing = standing_of(ledger)
         standing.needs_owner, standing.told = None, []
         store_standing(ledger, standing)

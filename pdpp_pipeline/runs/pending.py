@@ -5,6 +5,8 @@ from pathlib import Path
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.locks import is_locked
 
+_FINISHED_BY_ANY_COMMAND = ("pending", "rebuilding", "expiring")
+
 
 def run_marker(home: Home, connection: str) -> Path:
     """Holds the id of a run that has begun and is not in the ledger yet."""
@@ -15,10 +17,20 @@ def rebuild_marker(home: Home, connection: str) -> Path:
     return home.staging / f"{connection}.rebuilding"
 
 
+def catch_up(home: Home) -> list[str]:
+    """Fetches what a cluster's other machines have committed. Returns what they left unfinished."""
+    if not home.in_cluster:
+        return []
+    from pdpp_pipeline.cluster.refreshing import refresh
+
+    return refresh(home)
+
+
 def finish_interrupted_work(home: Home) -> None:
     """What another process is still working on is left to it."""
-    markers = [*home.staging.glob("*.pending"), *home.staging.glob("*.rebuilding")]
-    for name in sorted({marker.stem for marker in markers}):
+    abandoned = catch_up(home)
+    markers = [path for kind in _FINISHED_BY_ANY_COMMAND for path in home.staging.glob(f"*.{kind}")]
+    for name in sorted({*abandoned, *(marker.stem for marker in markers)}):
         if not is_locked(home, name):
             from pdpp_pipeline.runs.recovery import recover_if_free
 

@@ -30,6 +30,7 @@ from pdpp_pipeline.runs.policy import login_refusal
 from pdpp_pipeline.runs.recovery import bring_up_to_date
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.settling import begin, settle
+from pdpp_pipeline.runs.sharing import commit_so_far, share_ended_run, shared_while_running
 from pdpp_pipeline.runtime import control
 from pdpp_pipeline.runtime.attach_policy import Policy, is_enabled
 from pdpp_pipeline.runtime.attach_routes import ROUTES_WHEN_OFF, AttachDesk
@@ -72,6 +73,7 @@ def sync(
     launch, home_settings = prepare(connection), read_config(home).settings
     with ExitStack() as once_unlocked, locked(home, name), ExitStack() as stack:
         bring_up_to_date(connection, observer.warn)
+        commit_so_far(home, name)
         now, began_ns = clock(), time.time_ns()
         with open_ledger(home, name) as ledger:
             sequence = last_sequence(ledger) + 1
@@ -108,7 +110,9 @@ def sync(
         run.begin()
         once_unlocked.callback(export_if_asked, trace, home_settings, observer.warn)
         note_cursors_read(run.spans, start, began_ns, planned_ns)
-        return run.settle(run.collect(interrupted, copy), clock())
+        with shared_while_running(trace, run.prompts, interrupted):
+            ending = run.collect(interrupted, copy)
+        return run.settle(ending, clock())
 
 
 class _LiveRun:
@@ -131,13 +135,14 @@ class _LiveRun:
         self._judge = Judge(connection.manifest, start, notes.limits, self._dialogue.answered_at)
         self._intake: Intake | None = None
         self._events: LiveEvents | None = None
+        self.prompts = self._dialogue.desk
         self.spans = SpanLog(trace, connection.manifest.key)
         self._batch_spans = BatchSpans(self.spans, start)
 
     @contextmanager
     def reachable(self, can_attach: bool) -> Iterator[None]:
         """For `pdpp answer`, and for those who attach."""
-        connection, prompts = self._connection, self._dialogue.desk
+        connection, prompts = self._connection, self.prompts
         if not can_attach:
             with control.serving(
                 connection.home, connection.name, prompts.routes | ROUTES_WHEN_OFF
@@ -203,6 +208,7 @@ class _LiveRun:
         self._trace.save(self._notes)
         if self._events:
             self._events.connector_ended(ending)
+        share_ended_run(self._trace)
         judged = (self._judge, self._intake) if self._intake else None
         result = settle(self._trace, self._notes, judged)
         if self._events:

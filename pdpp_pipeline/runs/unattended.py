@@ -11,7 +11,7 @@ from pdpp_pipeline.runs.inputs import input_paths, input_state, reads_files
 from pdpp_pipeline.runs.policy import policy_seconds, unattended_refusal
 from pdpp_pipeline.settings.connection import Connection
 from pdpp_pipeline.webhooks.contract import webhook_of
-from pdpp_pipeline.webhooks.inbox import Inbox
+from pdpp_pipeline.webhooks.inbox import inbox_of
 
 WEBHOOK = "webhook"
 _QUIET_TIME = timedelta(seconds=10)
@@ -74,10 +74,10 @@ def due_run(connection: Connection, memory: dict[str, Any], now: datetime) -> st
 
 def _has_deliveries_to_try(connection: Connection, memory: dict[str, Any], now: datetime) -> bool:
     """Those of a run that failed wait for a new delivery, or for an hour."""
-    waiting = Inbox(connection.home, connection.name).waiting()
+    waiting = inbox_of(connection.home, connection.name).waiting()
     if not waiting:
         return False
-    mark = f"{len(waiting)} {waiting[-1].stat().st_mtime_ns} {now:%Y-%m-%d %H}"
+    mark = f"{len(waiting)} {waiting[-1]} {now:%Y-%m-%d %H}"
     is_new, memory["deliveries"] = mark != memory.get("deliveries"), mark
     return bool(is_new)
 

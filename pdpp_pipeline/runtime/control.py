@@ -60,8 +60,27 @@ def waiting_prompt(home: Home, connection: str) -> dict[str, Any] | None:
     try:
         prompt: dict[str, Any] | None = call(home, connection, "GET", "/v1/prompt")
     except NotRunning:
-        return None
+        if not home.in_cluster:
+            return None
+        from pdpp_pipeline.cluster.membership import cluster_of
+        from pdpp_pipeline.cluster.shared_prompts import posted_question
+
+        return posted_question(cluster_of(home), connection)
     return prompt
+
+
+def give_answer(home: Home, connection: str, request_id: str, data: dict[str, Any] | None) -> None:
+    """No `data` declines."""
+    answer = {"request_id": request_id, "data": data}
+    if not home.in_cluster or _is_serving(home, connection):
+        call(home, connection, "POST", "/v1/answer", answer)
+        return
+    from pdpp_pipeline.cluster.membership import cluster_of
+    from pdpp_pipeline.cluster.shared_prompts import send_answer
+
+    status, refusal = send_answer(cluster_of(home), connection, answer)
+    if refusal is not None:
+        raise Refused(f"{connection}: {refusal}.", status)
 
 
 def running_connections(home: Home) -> list[str]:

@@ -39,7 +39,7 @@ class Launch:
 
 def prepare(connection: Connection) -> Launch:
     name, settings, manifest = connection.name, connection.settings, connection.manifest
-    env = allowed_environment(declared.variable_names(manifest))
+    env = allowed_environment(_passed_on(connection))
     env |= {"TZ": settings.timezone, "PDPP_WORK_DIR": str(connection.home.work(name))}
     env |= {key: str(value) for key, value in settings.env.items()}
     options = with_absolute_paths(manifest, settings.options, connection.home.root)
@@ -63,6 +63,16 @@ def allowed_environment(also: Collection[str] = ()) -> dict[str, str]:
         for key, value in os.environ.items()
         if key in _ALLOWED_VARIABLES or key in also or key.startswith("LC_")
     }
+
+
+def _passed_on(connection: Connection) -> set[str]:
+    """A manifest cannot ask for the keys to a cluster."""
+    names = declared.variable_names(connection.manifest)
+    if connection.home.in_cluster:
+        from pdpp_pipeline.cluster.access import VARIABLES
+
+        names -= set(VARIABLES)
+    return names
 
 
 def values_from_environment(name: str, from_env: Mapping[str, str]) -> dict[str, str]:

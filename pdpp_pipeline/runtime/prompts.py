@@ -11,10 +11,11 @@ from typing import Any
 
 from pdpp_pipeline.protocol.messages import Interaction
 from pdpp_pipeline.protocol.schemas import Json
-from pdpp_pipeline.runtime.server import Handler, HttpError, Request
+from pdpp_pipeline.runtime.server import Handler, HttpError
 from pdpp_pipeline.settings.declared import properties
 from pdpp_pipeline.text import printable
 
+TOO_LATE = 409, "the connector no longer waits for that answer"
 _DEFAULT_FIELDS = {"otp": ["code"], "credentials": ["username", "password"]}
 
 
@@ -56,7 +57,10 @@ class PromptDesk:
 
     @property
     def routes(self) -> dict[tuple[str, str], Handler]:
-        return {("GET", "/v1/prompt"): self._show, ("POST", "/v1/answer"): self._take}
+        return {
+            ("GET", "/v1/prompt"): lambda _: self.question,
+            ("POST", "/v1/answer"): lambda request: self.take(request.json()),
+        }
 
     def respond(self, prompt: Prompt, status: str, data: Json | None = None) -> bool:
         with self._lock:
@@ -76,13 +80,13 @@ class PromptDesk:
         thread.start()
         return thread
 
-    def _show(self, _: Request) -> Json | None:
+    @property
+    def question(self) -> Json | None:
         prompt = self.prompt
         return prompt.describe() if prompt and prompt.response is None else None
 
-    def _take(self, request: Request) -> Json:
-        prompt, answer = self.prompt, request.json()
-        too_late = HttpError(409, "the connector no longer waits for that answer")
+    def take(self, answer: Json) -> Json:
+        prompt, too_late = self.prompt, HttpError(*TOO_LATE)
         if prompt is None or answer.get("request_id") != prompt.interaction.request_id:
             raise too_late
         data: dict[str, Any] | None = answer.get("data")

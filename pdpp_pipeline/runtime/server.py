@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
+from pdpp_pipeline.errors import explain
+
 _BLOCK = 2**20
 
 
@@ -75,7 +77,7 @@ class _Dispatcher(BaseHTTPRequestHandler):
         except HttpError as error:
             status, reply = error.status, {"error": {"message": error.message}}
         except OSError as error:
-            status, reply = 500, {"error": {"message": error.strerror or "input or output failed"}}
+            status, reply = 500, {"error": {"message": explain(error)}}
         for _ in body:
             pass  # A client that is still sending would not see the reply.
         self._reply(status, reply)

@@ -12,7 +12,7 @@ from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.ledger.database import open_ledger
 from pdpp_pipeline.ledger.runs import latest_runs
-from pdpp_pipeline.runtime.control import call, waiting_prompt
+from pdpp_pipeline.runtime.control import give_answer, waiting_prompt
 from pdpp_pipeline.sandbox.rendering import live_path, render
 from pdpp_pipeline.settings.connection import load_connection
 
@@ -54,9 +54,10 @@ class LivePages:
         """The answer goes to the run, and is neither kept nor shown again."""
         load_connection(self.home, name)
         data = {k.removeprefix(_FIELD): v for k, v in form.items() if k.startswith(_FIELD)}
-        body = {"request_id": form.get("request_id"), "data": None if "decline" in form else data}
         try:
-            call(self.home, name, "POST", "/v1/answer", body)
+            give_answer(
+                self.home, name, form.get("request_id", ""), None if "decline" in form else data
+            )
         except UsageError as error:
             return render("error", 409, message=f"The answer was not taken. {error}")
         return RedirectResponse(live_path(name), 303)

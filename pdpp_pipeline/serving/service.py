@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pdpp_pipeline.errors import PdppError
+from filelock import FileLock, Timeout
+
+from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
 
 # By its entry point, since the folder of scripts need not be on the PATH.
@@ -72,6 +74,33 @@ class Service:
         with suppress(ProcessLookupError, PermissionError):
             if self.process is not None:
                 os.killpg(self.process.pid, number)
+
+
+@contextmanager
+def alone_in(home: Home, command: str) -> Iterator[None]:
+    lock = FileLock(home.live / f"{command.replace(' ', '-')}.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UsageError(
+            f"`pdpp {command}` already runs for {home.root}. Stop that first."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def cluster_environment(home: Home) -> dict[str, str]:
+    """What Celery needs, once its broker is known to answer."""
+    if not home.in_cluster:
+        return {}
+    from pdpp_pipeline.cluster.access import celery_environment
+    from pdpp_pipeline.cluster.broker import require_broker
+    from pdpp_pipeline.cluster.membership import cluster_settings
+
+    require_broker(settings := cluster_settings(home))
+    return celery_environment(settings)
 
 
 def stop_all(services: list[Service]) -> None:

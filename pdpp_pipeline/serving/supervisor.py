@@ -7,8 +7,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from filelock import FileLock, Timeout
-
 from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.conformance.trust import trust_of
 from pdpp_pipeline.dagster_home import prepare_dagster_home
@@ -19,9 +17,11 @@ from pdpp_pipeline.journal import Forgotten
 from pdpp_pipeline.ledger.database import open_ledger
 from pdpp_pipeline.ledger.streams import stream_facts
 from pdpp_pipeline.ledger.totals import totals_revisions
+from pdpp_pipeline.runs.pending import catch_up
 from pdpp_pipeline.runtime.interrupts import deferred_interrupts
 from pdpp_pipeline.sandbox.address import entry_url
-from pdpp_pipeline.serving.service import Service, stop_all
+from pdpp_pipeline.serving.service import Service, alone_in, cluster_environment, stop_all
+from pdpp_pipeline.serving.upkeep import keep_fresh
 from pdpp_pipeline.settings.connection import Connection, load_connections
 from pdpp_pipeline.webhooks.contract import webhook_of
 from pdpp_pipeline.webhooks.listener import listening
@@ -41,10 +41,7 @@ class _Loaded:
 def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], None]) -> None:
     """Returns on Ctrl-C or SIGTERM, once all that it started has ended."""
     with ExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(home.live / "up.lock", timeout=0))
-        except Timeout:
-            raise UsageError(f"`pdpp up` already runs for {home.root}. Stop that first.") from None
+        stack.enter_context(alone_in(home, "up"))
         for option, chosen in (("--port", port), ("--webhook-port", webhook_port)):
             if chosen is not None and _free_port(chosen) is None:
                 raise UsageError(f"Port {chosen} is taken. Choose another with {option}.")
@@ -56,6 +53,7 @@ def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], 
         stack.callback(stop_all, services)
         for service in first:
             service.start()
+        keep_fresh(home, stop, say, catch_up)
         loaded, is_listening = None, False
         while not stop.wait(0.25 if loaded is None else 3):
             for service in services:
@@ -106,7 +104,7 @@ def _services(home: Home, port: int, sandbox_port: int) -> list[Service]:
         "sandbox": f"pdpp sandbox --port {sandbox_port}",
         "daemon": f"dagster-daemon run -w {workspace.name}",
     }
-    env = {"PDPP_SANDBOX_PORT": str(sandbox_port)}
+    env = {"PDPP_SANDBOX_PORT": str(sandbox_port)} | cluster_environment(home)
     return [Service(name, command.split(), home, env) for name, command in commands.items()]
 
 

@@ -61,6 +61,13 @@ def bundle_folder(connector: str, base: Path) -> Path:
     return folder
 
 
+def manifest_source(settings: ConnectionSettings) -> str | None:
+    """The manifest's path, as pdpp.toml gives it. None for a built-in connector."""
+    if settings.connector is None:
+        return settings.manifest
+    return None if settings.connector in built_in_keys() else f"{settings.connector}/manifest.json"
+
+
 def read_manifest(path: Path) -> Manifest:
     try:
         return parse_manifest(path.read_bytes(), str(path))
@@ -79,11 +86,13 @@ def split_command(command: str) -> list[str]:
 
 def resolve(home: Home, name: str, settings: ConnectionSettings) -> Connection:
     """Relative paths in pdpp.toml start from the home."""
-    if settings.connector is not None:
+    source, shared = manifest_source(settings), home.shared_manifests / f"{name}.json"
+    is_shared = source is not None and home.in_cluster and shared.exists()
+    if settings.connector is not None and not is_shared:
         path = bundle_folder(settings.connector, home.root) / "manifest.json"
     else:
-        path = absolute(settings.manifest or "", home.root)
-    manifest = read_manifest(path)
+        path = absolute(source or "", home.root)
+    manifest = read_manifest(shared if is_shared else path)
     command = settings.command or [
         sys.executable if argument == "{python}" else argument for argument in manifest.command
     ]

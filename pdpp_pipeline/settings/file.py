@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from pdpp_pipeline.durable import write_file
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.home import Home
+from pdpp_pipeline.home import Home, encoding_of
 from pdpp_pipeline.names import CONNECTION_NAME, RESERVED_NAMES
 from pdpp_pipeline.settings.model import CONFIG_VERSION, ConnectionSettings, HomeSettings
+from pdpp_pipeline.versions import refuse_newer
 
 _SECTION = re.compile(r"""\s*\[\[?\s*connections\s*\.\s*["']?([\w-]+)""")
 _NEW_FILE = f"""\
@@ -40,14 +41,12 @@ def check_name(name: str) -> None:
 
 
 def read_config(home: Home) -> Config:
-    document = _parse(home, _read_text(home))
+    document = _parse(home, read_text(home))
     tables = document.pop("connections", {})
     try:
         version = document.get("version", CONFIG_VERSION)
-        if isinstance(version, int) and version > CONFIG_VERSION:
-            raise UsageError(
-                f"{home.config} was written by a newer release. Upgrade pdpp-pipeline."
-            )
+        if isinstance(version, int):
+            refuse_newer(version, CONFIG_VERSION, home.config)
         settings = msgspec.convert(document, HomeSettings)
         tables = msgspec.convert(tables, dict[str, Any])
     except msgspec.ValidationError as error:
@@ -60,22 +59,36 @@ def editing(home: Home) -> Iterator[Any]:
     """The `connections` table, saved afterwards with the owner's comments and layout kept."""
     import tomlkit
 
-    with FileLock(home.live / "config.lock"):
+    with config_lock(home):
+        _exchange(home)
         try:
-            document = tomlkit.parse(_read_text(home) or _NEW_FILE)
+            document = tomlkit.parse(read_text(home) or _NEW_FILE)
         except tomlkit.exceptions.TOMLKitError as error:
             raise UsageError(f"{home.config} is not TOML: {error}. Correct it first.") from None
         if "connections" not in document:
             document["connections"] = tomlkit.table(is_super_table=True)
+        before = set(document["connections"])
         yield document["connections"]
         write_file(home.config.resolve(), tomlkit.dumps(document).encode())
+        _exchange(home, before.difference(document["connections"]))
 
 
-def _read_text(home: Home) -> str:
+def config_lock(home: Home) -> BaseFileLock:
+    return FileLock(home.live / "config.lock", is_singleton=True)
+
+
+def _exchange(home: Home, removed: set[str] | None = None) -> None:
+    if home.in_cluster:
+        from pdpp_pipeline.cluster.membership import cluster_of
+        from pdpp_pipeline.cluster.shared_settings import exchange_settings
+
+        exchange_settings(cluster_of(home), removed)
+
+
+def read_text(home: Home) -> str:
     content = home.config.read_bytes() if home.config.exists() else b""
-    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
     try:
-        return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        return content.decode(encoding_of(content)).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{home.config}, line {line}: not UTF-8. Save it as UTF-8.") from None

@@ -1,7 +1,9 @@
 """The keys of pdpp.toml. docs/settings.md explains each."""
 
+import re
 from datetime import date
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
@@ -24,6 +26,7 @@ CheckName = Literal[
     "coverage_declared",
 ]
 _LIMITS = Limits()
+_PASSWORD_IN_URL = re.compile(r"://.*:.*@|password=")
 
 
 class _Strict(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -99,9 +102,30 @@ class ConnectionSettings(_Strict, frozen=True):
         return Limits(self.max_line_bytes, self.max_depth, self.max_bad_lines)
 
 
+class ClusterSettings(_Strict, frozen=True):
+    postgres: Annotated[str, Meta(pattern=r"^postgres(ql)?(\+psycopg2)?://")]
+    redis: Annotated[str, Meta(pattern=r"^rediss?://")]
+    storage: Annotated[str, Meta(pattern=r"^s3://[\w.-]+(/[\w.=-]+)*/?$")]
+    s3_endpoint: Annotated[str, Meta(pattern=r"^https?://[^/]")] | None = None
+    s3_region: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9-]*$")] = "us-east-1"
+    lease_seconds: Annotated[float, Meta(ge=2, le=3600)] = 60
+    max_runs: Positive = 8
+
+    def __post_init__(self) -> None:
+        for key in ("postgres", "redis", "s3_endpoint"):
+            url = getattr(self, key) or ""
+            if _PASSWORD_IN_URL.search(url):
+                raise ValueError(f"{key} holds a password, which belongs in the environment")
+            try:
+                urlsplit(url).port  # noqa: B018
+            except ValueError:
+                raise ValueError(f"{key} has no valid host and port") from None
+
+
 class HomeSettings(_Strict, frozen=True):
     version: int = CONFIG_VERSION
     notify: list[str] = []
     keep_days: Annotated[float, Meta(ge=0)] = 7
     profile: Literal["production", "development"] = "production"
     export_spans: list[Literal["otlp", "zipkin", "axiom"]] = []
+    cluster: ClusterSettings | None = None

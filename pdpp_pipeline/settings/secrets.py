@@ -1,4 +1,7 @@
-"""Secrets: in the OS keyring, or else in a file for the owner alone. Never in the home."""
+"""Secrets: in the OS keyring, or else in a file for the owner alone. Never in the home.
+
+Those of a cluster are in its database.
+"""
 
 import json
 import os
@@ -10,6 +13,7 @@ from filelock import FileLock
 from pdpp_pipeline.durable import write_file
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.versions import refuse_newer
 
 HOME_SECRETS = "_home"  # For the home itself. No connection can have this name.
 _FILE_VERSION = 1
@@ -22,8 +26,16 @@ class SecretStore:
         self._service = f"pdpp-pipeline/{home.id}/{connection}"
         folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
         self.file = folder / "pdpp" / "secrets" / f"{home.id}.{connection}.json"
+        self._shared = None
+        if home.in_cluster:
+            from pdpp_pipeline.cluster.membership import cluster_of
+            from pdpp_pipeline.cluster.shared_secrets import SharedSecrets
+
+            self._shared = SharedSecrets(cluster_of(home), connection)
 
     def get(self, name: str) -> str | None:
+        if self._shared:
+            return self._shared.get(name)
         if (value := self._read().get(name)) is not None:
             return value
         import keyring
@@ -35,6 +47,9 @@ class SecretStore:
 
     def set(self, name: str, value: str) -> str:
         """Returns where it went."""
+        if self._shared:
+            self._shared.set(name, value)
+            return "the cluster's database, encrypted"
         import keyring
 
         with suppress(Exception):
@@ -46,6 +61,8 @@ class SecretStore:
         return f"{self.file}, a file that only you can read (there is no OS keyring here)"
 
     def delete(self, name: str) -> None:
+        if self._shared:  # And then any that this home had before it was copied there.
+            self._shared.delete(name)
         import keyring
 
         with suppress(Exception):
@@ -56,7 +73,9 @@ class SecretStore:
         if not self.file.exists():
             return {}
         try:
-            return dict(json.loads(self.file.read_bytes())["secrets"])
+            document = json.loads(self.file.read_bytes())
+            refuse_newer(document["version"], _FILE_VERSION, self.file)
+            return dict(document["secrets"])
         except (ValueError, KeyError, TypeError):
             message = f"{self.file} is damaged. Delete it, and use `pdpp secret set` again."
             raise UsageError(message) from None

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +13,7 @@ from pdpp_pipeline.durable import write_file
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.protocol.times import format_instant
+from pdpp_pipeline.versions import refuse_newer
 
 _VERSION = 1
 _BYTES_A_RUN = 32 * 2**20
@@ -32,38 +33,65 @@ class Inbox:
         """A repeat that still waits replaces itself. One that has landed does no harm again."""
         delivery = {"id": delivery_id, "received_at": format_instant(now), "headers": headers}
         document = {"version": _VERSION, "delivery": {**delivery, "body": body}}
-        write_file(self._path(delivery_id), json.dumps(document).encode())
+        self.keep(delivery_id, json.dumps(document).encode())
 
-    def waiting(self) -> list[Path]:
+    def keep(self, delivery_id: str, document: bytes) -> None:
+        write_file(self._path(delivery_id), document)
+
+    def waiting(self) -> list[int]:
+        """A number for each, which grows with the time of its arrival. Oldest first."""
+        return [path.stat().st_mtime_ns for path in self._files()]
+
+    def documents(self) -> Iterator[bytes]:
         """Oldest first."""
-        return sorted(self.folder.glob("*.delivery.json"), key=lambda path: path.stat().st_mtime_ns)
+        return (path.read_bytes() for path in self._files())
 
     def take(self) -> list[Json]:
         """As many as one run should carry. They stay until `remove`."""
         deliveries: list[Json] = []
         room = _BYTES_A_RUN
-        for path in self.waiting():
-            room -= path.stat().st_size
+        for document in self.documents():
+            room -= len(document)
             if deliveries and room < 0:
                 break
-            deliveries.append(json.loads(path.read_bytes())["delivery"])
+            deliveries.append(self._parsed(document)["delivery"])
         return deliveries
 
-    def remove(self, deliveries: Iterable[Json]) -> None:
+    def remove(self, landed: Iterable[Json]) -> None:
         """They live on in the START beside their run's trace."""
-        for delivery in deliveries:
+        for delivery in landed:
             self._path(delivery["id"]).unlink(missing_ok=True)
 
     @property
     def refused(self) -> int:
         path = self.folder / "refused.json"
-        return int(json.loads(path.read_bytes())["count"]) if path.exists() else 0
+        return int(self._parsed(path.read_bytes())["count"]) if path.exists() else 0
 
     def count_refusal(self) -> None:
         with FileLock(self.home.live / f"{self.connection}.webhooks.lock"):
             document = {"version": _VERSION, "count": self.refused + 1}
             write_file(self.folder / "refused.json", json.dumps(document).encode())
 
+    def _parsed(self, content: bytes) -> Json:
+        document: Json = json.loads(content)
+        refuse_newer(document["version"], _VERSION, f"The webhook inbox of {self.connection}")
+        return document
+
+    def _files(self) -> list[Path]:
+        return sorted(self.folder.glob("*.delivery.json"), key=lambda path: path.stat().st_mtime_ns)
+
     def _path(self, delivery_id: str) -> Path:
-        digest = hashlib.sha256(delivery_id.encode(errors="replace")).hexdigest()[:32]
-        return self.folder / f"{digest}.delivery.json"
+        return self.folder / f"{digest_of(delivery_id)}.delivery.json"
+
+
+def inbox_of(home: Home, connection: str) -> Inbox:
+    if not home.in_cluster:
+        return Inbox(home, connection)
+    from pdpp_pipeline.cluster.membership import cluster_of
+    from pdpp_pipeline.cluster.shared_inbox import SharedInbox
+
+    return SharedInbox(home, connection, cluster_of(home))
+
+
+def digest_of(delivery_id: str) -> str:
+    return hashlib.sha256(delivery_id.encode(errors="replace")).hexdigest()[:32]

@@ -14,11 +14,11 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
 from pdpp_pipeline.clock import system_clock
-from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.settings.connection import load_connection
 from pdpp_pipeline.webhooks.contract import signing_secret, webhook_of
-from pdpp_pipeline.webhooks.inbox import Inbox
+from pdpp_pipeline.webhooks.inbox import inbox_of
 
 _LARGEST_BODY = 25 * 2**20  # GitHub's own cap.
 
@@ -32,7 +32,12 @@ def listening(home: Home, port: int) -> Iterator[None]:
             if len(body) > _LARGEST_BODY:
                 return PlainTextResponse("The delivery is too large.", 413)
         name = request.path_params["name"]
-        status, text = await run_in_threadpool(receive, home, name, request.headers, bytes(body))
+        try:
+            status, text = await run_in_threadpool(
+                receive, home, name, request.headers, bytes(body)
+            )
+        except (PdppError, OSError):
+            status, text = 503, "The delivery cannot be stored now."
         return PlainTextResponse(text, status)
 
     application = Starlette(routes=[Route("/webhooks/{name}", deliver, methods=["POST"])])
@@ -69,7 +74,7 @@ def receive(home: Home, name: str, headers: Headers, body: bytes) -> tuple[int, 
         return 404, "Not Found"
     if not secret:
         return 503, "The signature cannot be checked now."
-    inbox = Inbox(home, name)
+    inbox = inbox_of(home, name)
     if not webhook.is_signed(body, headers.get(webhook.signature_header, ""), secret):
         inbox.count_refusal()
         return 401, "The signature is wrong."
