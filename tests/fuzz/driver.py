@@ -105,6 +105,10 @@ def _limit(kind, value):
     resource.setrlimit(kind, (int(value), resource.getrlimit(kind)[1]))
 
 
+def _is_ours(file):
+    return file.startswith(str(ROOT)) and "site-packages" not in file
+
+
 def _work(name, keep, scratch, seed, inputs, seconds, replay):
     target = pkgutil.resolve_name(f"tests.fuzz.{TARGETS.get(name, name)}")
     _limit(resource.RLIMIT_CORE, 0)
@@ -122,7 +126,7 @@ def _work(name, keep, scratch, seed, inputs, seconds, replay):
                 target.check(data, random.Random(data), Path(folder))
         except (Exception, TooSlow) as error:
             frames = traceback.extract_tb(error.__traceback__)
-            ours = [f for f in frames if ".venv" not in f.filename and f.filename != __file__]
+            ours = [f for f in frames if _is_ours(f.filename)]
             if (kind := (type(error), ours[-1].filename, ours[-1].lineno)) not in kinds:
                 kinds.add(kind)
                 (path := Path(keep, f"{name}-{seed}-{number}")).write_bytes(data)

@@ -1,5 +1,6 @@
 """A whole import, from a damaged trace to the tables."""
 
+import json
 from pathlib import Path
 
 from pdpp_pipeline.protocol.judge import start_for_all
@@ -25,7 +26,9 @@ def check(data, _, folder):
     for name in ("items", "events"):
         if not result.streams.get(name, {}).get("inserted"):
             continue
-        rows = bench.sql(f"SELECT _key, _offset, text, whole, _rescued FROM c.{name}")
+        rows = bench.sql(
+            f"SELECT _key, _offset, text, whole, _rescued::TEXT AS rescued FROM c.{name}"
+        )
         assert len({row["_key"] for row in rows}) == len(rows), "a key has two rows"
         assert len(rows) <= result.streams[name]["inserted"]
         for row in rows:
@@ -39,7 +42,7 @@ def _check_row(row, sent):
         if isinstance(value, str):
             value = "".join("\ufffd" if "\ud800" <= c <= "\udfff" else c for c in value)
         if row[field] is None and value is not None:
-            assert field in row["_rescued"], f"{field} is lost"
+            assert field in json.loads(row["rescued"], parse_int=str), f"{field} is lost"
         else:
             assert row[field] == value, f"{field} has changed"
 

@@ -12,8 +12,6 @@ INPUTS = {"wire": 60, "landing": 1, "chase_csv": 5, "mail": 100, "pdf": 4, "json
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_few_mutations_find_nothing(target, tmp_path):
-    if target == "wire":
-        pytest.xfail("a number with an exponent of 20 digits crashes the protocol core")
     inputs = INPUTS.get(target, 10)
     tried, finds = fuzz(target, tmp_path, inputs=inputs)
     assert not finds, "\n".join(finds)

@@ -1,8 +1,9 @@
 """A trace with every kind of message and column, and a plain reading of any trace."""
 
 import json
+import math
 import re
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 
 from pdpp_pipeline.protocol.report import Limits
 
@@ -78,6 +79,11 @@ def _refuse(_):
     raise ValueError
 
 
+def _real(text):
+    """An exponent that even a Decimal cannot hold makes the line unreadable."""
+    return Decimal(text) if math.isinf(float(text)) else float(text)
+
+
 def _depth(line):
     depth = deepest = 0
     for mark in re.findall(rb'"(?:[^"\\]|\\.)*+"|[][{}]', line):
@@ -92,8 +98,8 @@ def plain_lines(data):
     for number, line in enumerate(data.split(b"\n"), 1):
         try:
             text = line.decode("utf-8-sig")
-            message = json.loads(text, parse_constant=_refuse, parse_int=Decimal)
-        except (ValueError, RecursionError):
+            message = json.loads(text, parse_constant=_refuse, parse_int=Decimal, parse_float=_real)
+        except (ValueError, RecursionError, InvalidOperation):
             message = None
         fits = len(line) <= LIMITS.max_line_bytes and isinstance(message, dict)
         if line.removeprefix(b"\xef\xbb\xbf").strip():
