@@ -64,7 +64,7 @@ def test_a_key_with_two_rows_is_noticed(scene):
 
 
 def test_text_that_is_left_in_a_compressed_file_is_noticed(scene, monkeypatch):
-    monkeypatch.setattr(scene, "erased", ["second"])
+    monkeypatch.setattr(scene, "erased", ['"text": "second"'])
     for trace in scene.home.traces.glob("*.jsonl"):
         trace.unlink()
     with pytest.raises(AssertionError, match="parquet still holds"):

@@ -12,7 +12,6 @@ from pdpp_pipeline.webhooks.inbox import Inbox
 from tests.durability.commands import captured
 from tests.durability.damage import last_trace, live_table, replace_in, run_sql
 
-OPEN = pytest.mark.xfail(reason="its reader does not look at the version yet")
 NEWER = json.dumps({"version": 2, "in": "a shape that this release has never seen"})
 
 
@@ -68,8 +67,8 @@ def kept(home):
         (table, ["sync", "rebuild c", "prune", "forget c.items a --yes", "doctor"]),
         (writing("journal/c.jsonl"), ["sync", "rebuild c", "doctor --deep"]),
         (notes, ["rebuild c", "forget c.items a --yes", "doctor --deep"]),
-        pytest.param(archive, ["rebuild c", "forget c.items a --yes", "doctor --deep"], marks=OPEN),
-        pytest.param(plan, ["sync", "prune"], marks=OPEN),
+        (archive, ["rebuild c", "forget c.items a --yes", "doctor --deep"]),
+        (plan, ["sync", "prune"]),
         (writing("staging/c.forgetting"), ["forget c.items a --yes"]),
         (writing("staging/c.expiring"), ["sync", "prune"]),
     ],
@@ -84,7 +83,6 @@ def test_a_newer_format_is_refused_and_nothing_changes(scene, make_newer, comman
         assert kept(scene.home) == before, command
 
 
-@OPEN
 def test_newer_secrets_and_deliveries_are_refused(scene):
     secrets, inbox = SecretStore(scene.home, "c"), Inbox(scene.home, "c")
     for path in (secrets.file, inbox.folder / "0.delivery.json"):
