@@ -166,12 +166,14 @@ def _count(
 ) -> list[_Dangling]:
     numbers, parents = range(len(targets)), duck.parquet(parent.table.paths)
     values, joins = [], []
+    # Memory goes to the smaller side: a few new children need only their own parents.
+    are_few = sum(file.rows for file in files) < parent.table.rows
     for n, (theirs, ours) in enumerate(targets):
         values.append(f"{_value(child, ours)} AS v{n}")
         named = f"""
             SELECT v, max(_run_id) AS run, min(_offset) AS at_offset
             FROM (SELECT {_value(parent, theirs)} AS v, _run_id, _offset FROM {parents})
-            WHERE v IN (SELECT v{n} FROM children) GROUP BY v"""
+            {f"WHERE v IN (SELECT v{n} FROM children)" if are_few else ""} GROUP BY v"""
         nothing = "SELECT '' AS v, '' AS run, 0 AS at_offset WHERE false"
         joins.append(
             f"LEFT JOIN ({named if parent.table.files else nothing}) p{n} ON v{n} = p{n}.v"
@@ -190,6 +192,7 @@ def _count(
         WHERE v0 IS NOT NULL AND (({dangles}) OR {early}) GROUP BY file"""
     found = [_Dangling() for _ in files]
     with closing(duck.connect(child.connection.home.staging / f"sql-{os.getpid()}")) as database:
+        database.execute("SET threads = 1")  # A second would hold its own copy of the parents.
         for index, count, sent_early, places, *lists in database.execute(query).fetchall():
             first = [Place(*place) for place in places or ()]
             sought = [value for own in lists for value in own or ()]

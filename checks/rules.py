@@ -1,10 +1,12 @@
 """A stream's pandera schema, made from the manifest, and the rows that break it."""
 
 import json
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -37,7 +39,7 @@ class Rule:
 def rules_of(stream: Stream, layout: Layout) -> list[Rule]:
     def repeated_keys(rows: pa.Table) -> Mask:
         keys = rows["_key"]
-        if pc.count_distinct(keys).as_py() == len(keys):
+        if len(keys.unique()) == len(keys):
             return pc.is_null(keys)
         return pc.not_equal(pc.index_in(keys, keys), pa.arange(0, len(keys)))
 
@@ -53,9 +55,12 @@ def broken_rules(rules: list[Rule], rows: pa.Table) -> Iterator[tuple[Rule, Mask
     import pandera.pyarrow as pandera
     from pandera.errors import SchemaErrors
 
+    # pandera's objects form cycles, which would keep the rows until Python collects those.
+    lent = weakref.ref(rows)
+
     def as_check(number: int, rule: Rule) -> Any:
         return pandera.Check(
-            lambda _: pc.invert(rule.broken(rows)),
+            lambda _: pc.invert(rule.broken(lent())),
             name=str(number),
             ignore_na=False,
             n_failure_cases=1,
@@ -128,9 +133,9 @@ def _breaks(column: Column, constraints: Json, root: Json) -> Callable[[pa.Table
     def by_distinct_value(rows: pa.Table) -> Mask:
         values = rows[column.name]
         distinct = values.unique().drop_null()
-        parse = json.loads if column.kind == "json" else lambda value: value
-        invalid = pa.array([not is_valid(parse(v)) for v in distinct.to_pylist()], pa.bool_())
-        return pc.is_in(values, distinct.filter(invalid))
+        found = distinct.to_pylist()
+        valid = list(map(is_valid, map(_from_json, found) if column.kind == "json" else found))
+        return pc.is_in(values, distinct.filter(pc.invert(pa.array(valid, pa.bool_()))))
 
     def by_list(rows: pa.Table) -> Mask:
         values = rows[column.name]
@@ -143,3 +148,10 @@ def _breaks(column: Column, constraints: Json, root: Json) -> Callable[[pa.Table
         return pa.chunked_array([broken], pa.bool_())
 
     return by_list if column.is_list else by_distinct_value
+
+
+def _from_json(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return json.loads(text)  # A number beyond the range of a double.

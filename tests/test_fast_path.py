@@ -1,12 +1,15 @@
 """No speed comes from checking less: each shortcut is held to the plain way, on awkward values."""
 
+import gc
 import json
 import random
 from decimal import Decimal
 
 import msgspec
+import pyarrow as pa
 import pytest
 
+from pdpp_pipeline.checks.rules import Rule, broken_rules
 from pdpp_pipeline.lake import landing, merge, resolution, spool, values, writer
 from pdpp_pipeline.lake.delta import Table
 from pdpp_pipeline.lake.layout import Column
@@ -142,6 +145,25 @@ def test_a_trace_lands_alike_with_every_shortcut_and_with_none(bench, monkeypatc
     for module in (landing, spool, resolution, writer):
         monkeypatch.setattr(module, "CHUNK_BYTES", 3000 if module is not landing else 9000)
     monkeypatch.setattr(spool, "FILE_ROWS", 30)
+    monkeypatch.setattr(resolution, "_KEYS_A_SLICE", 30)
     assert all_that_lands(bench, "quick", traces) == expected
     assert all(expected[f"_versions/{declared['name']}"] for declared in STREAMS)
     assert len(Tables(bench.home.lake / "quick").live("pairs").files) > 1
+
+
+def test_an_audit_lets_go_of_each_chunk_without_the_garbage_collector():
+    def is_null(rows):
+        return rows["a"].is_null()
+
+    gc.disable()
+    try:
+        list(broken_rules([], pa.table({})))  # Whatever pandera's import allocates.
+        before = pa.total_allocated_bytes()
+        for last in (1, None):
+            rows = pa.table({"a": [*range(100_000), last]})
+            broken = broken_rules([Rule("check", "null", "a", "a", is_null)], rows)
+            assert len(list(broken)) == (last is None)
+        del rows
+        assert pa.total_allocated_bytes() - before < 100_000
+    finally:
+        gc.enable()

@@ -56,8 +56,10 @@ def keys_by_year(resolution: Resolution) -> dict[int, KeySet]:
     """The keys that the run sent and did not then delete, by the year they were last sent in."""
     query = """
         SELECT year, count(*), sum(md5_number_lower(key))::VARCHAR
-        FROM (SELECT key, arg_max(year, at_offset) AS year FROM sent
-              GROUP BY key HAVING arg_max("row" IS NOT NULL, at_offset))
+        FROM (SELECT key, year FROM sent ANTI JOIN outcomes USING (key)
+              UNION ALL
+              SELECT key, arg_max(year, at_offset) FROM outcomes WHERE at_offset >= 0
+              GROUP BY key HAVING NOT arg_max(deleted, at_offset))
         GROUP BY year"""
     return {year: KeySet(count, digest) for year, count, digest in resolution.rows(query)}
 

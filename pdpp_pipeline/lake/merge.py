@@ -60,6 +60,8 @@ class Merge:
         resolution.database.execute("""
             CREATE TABLE moves AS SELECT part, "row", fate, filled, first_filled FROM fates
             WHERE fate <> 'live' OR filled <> first_filled ORDER BY part, "row" """)
+        tombstones = self._write_tombstones()
+        resolution.drop("outcomes", "fates")
         stale = [
             part for (part,) in resolution.rows("SELECT DISTINCT part FROM moves WHERE part < 0")
         ]
@@ -67,9 +69,9 @@ class Merge:
         if files := self._versions.close():
             schema = delta_schema(layout.versions_schema, layout)
             yield TableChange(folder_of(layout.stream, "versions"), schema, files)
-        if files := self._write_tombstones():
+        if tombstones:
             schema = delta_schema(TOMBSTONES_SCHEMA)
-            yield TableChange(folder_of(layout.stream, "tombstones"), schema, files)
+            yield TableChange(folder_of(layout.stream, "tombstones"), schema, tombstones)
         if added or stale or not resolution.live.exists:
             schema = delta_schema(layout.schema, layout, by_year=True)
             removed = [resolution.file_of(part) for part in stale]

@@ -22,6 +22,8 @@ from pdpp_pipeline.lake.spool import StreamSpool
 from pdpp_pipeline.lake.threads import in_parallel
 from pdpp_pipeline.names import sql_text
 
+_KEYS_A_SLICE = 1_000_000
+_MOST_SLICES = 16  # Each reads all keys. Beyond that, DuckDB spills to the disk instead.
 _EVENTS = """
     SELECT key, -1 AS at_offset, part, "row", year, false AS deleted, NULL AS deleted_at,
            digest, filled
@@ -116,6 +118,7 @@ class Resolution:
         self._picked: list[pa.Table] = []
 
     def resolve(self, versions: Callable[[], Table], tombstones: Callable[[], Table]) -> None:
+        duck.give_back_memory()
         self._find_contested()
         self.database.execute("""
             CREATE TABLE digests (part INT, "row" BIGINT, digest BLOB, filled VARCHAR);
@@ -124,12 +127,18 @@ class Resolution:
             WHERE "row" IS NOT NULL""")
         in_parallel(self._pick, [part for (part,) in self.rows("SELECT DISTINCT part FROM wanted")])
         self._digest_picked()
+        self.drop("repeated", "wanted")
         if self.spool.layout.append_only:
             self.database.execute(_APPEND_ONLY)
             self._drop_known_repeats(versions)
         else:
             self._find_buried(tombstones)
             self.database.execute(_MUTABLE)
+        self.drop("held", "contested", "digests")
+
+    def drop(self, *tables: str) -> None:
+        self.database.execute(";".join(f"DROP TABLE {table}" for table in tables))
+        duck.give_back_memory()
 
     def rows(self, query: str) -> list[tuple]:  # type: ignore[type-arg]
         return self.database.execute(query).fetchall()
@@ -196,10 +205,15 @@ class Resolution:
                       FROM {duck.parquet(self.live.paths)})
                 SEMI JOIN sent ON _key = key""")
         # Hashes keep the grouping small. A collision only sends a record the long way round.
-        execute("""
-            CREATE TABLE contested AS FROM sent WHERE hash(key) IN (
-                SELECT hash(key) FROM sent GROUP BY 1 HAVING count(*) > 1 OR count("row") = 0
-                UNION ALL SELECT hash(key) FROM held)""")
+        execute("CREATE TABLE repeated AS SELECT hash(key) AS key_hash FROM held")
+        count = self.spool.deletes + sum(part.rows for part in self.spool.parts)
+        slices = min(1 + count // _KEYS_A_SLICE, _MOST_SLICES)
+        for number in range(slices):
+            execute(f"""
+                INSERT INTO repeated SELECT hash(key) AS key_hash FROM sent
+                WHERE key_hash % {slices} = {number}
+                GROUP BY 1 HAVING count(*) > 1 OR count("row") = 0""")
+        execute("CREATE TABLE contested AS FROM sent WHERE hash(key) IN (FROM repeated)")
 
     def _find_buried(self, tombstones: Callable[[], Table]) -> None:
         self.database.execute("CREATE TABLE buried (key VARCHAR)")

@@ -24,7 +24,7 @@ def canonical(parts: Sequence[Any]) -> str:
 
 def key_of(primary_key: Sequence[str], sent: Any, data: Json, deleted: bool) -> str:
     """The canonical key. It comes from `data`; the `key` that was sent may not contradict it."""
-    parts = [_text(data.get(field)) for field in primary_key]
+    parts = list(map(_text, map(data.get, primary_key)))
     if sent == parts and None not in parts and parts != [""]:
         return canonical(parts)
     claimed = _claimed_parts(sent, len(parts))
@@ -78,11 +78,13 @@ class ChangedKeyRule(KeyRule):
 def _text(value: object) -> str | None:
     if type(value) is str:
         return value
+    if type(value) is int:
+        return str(value)
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return str(value) if isinstance(value, int | float) else None
+    return str(value) if isinstance(value, float) else None
 
 
 def _claimed_parts(sent: object, width: int) -> list[str | None] | None:

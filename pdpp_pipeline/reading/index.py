@@ -10,18 +10,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from filelock import FileLock
 
 from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.lake import duck
 from pdpp_pipeline.lake.tables import folder_of
-from pdpp_pipeline.names import quoted
 from pdpp_pipeline.reading.scope import StoredStream, streams_of
 from pdpp_pipeline.reading.snapshot import Snapshot, scanning, sequence_in
 from pdpp_pipeline.reading.tokens import digest
 from pdpp_pipeline.reading.words import Query, fold
 from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.traces.store import sequence_of
 
 INDEX_VERSION = 1
 RANKED_MATCHES = 10_000  # Of a stream: ranking more would make common words slow.
@@ -30,7 +32,7 @@ _ROWS_A_BATCH = 512
 _SCHEMA = f"""
     BEGIN;
     CREATE TABLE state (stamp TEXT, recipe TEXT, sequence INTEGER);
-    CREATE TABLE records (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, text TEXT NOT NULL);
+    CREATE TABLE records (id INTEGER PRIMARY KEY, key TEXT NOT NULL, text TEXT NOT NULL);
     CREATE VIRTUAL TABLE words USING fts5(folded, content = '', tokenize = 'ascii');
     INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
     INSERT INTO state VALUES ('', '', 0);
@@ -173,6 +175,8 @@ class StreamIndex:
                     _remove(db, (key for key, _ in batch))
                 _add(db, batch)
                 indexed += len(batch)
+            if not old_recipe:  # Sorting once is far cheaper than millions of scattered inserts.
+                db.execute("CREATE UNIQUE INDEX IF NOT EXISTS by_key ON records (key)")
             if db.execute("SELECT count(*) FROM records").fetchone() != (rows,):
                 raise _Unusable("it has other rows than the table")
             db.execute(
@@ -241,7 +245,7 @@ def _texts(snapshot: Snapshot, since: int) -> Iterator[list[tuple[str, str]]]:
     """Of the rows that runs after `since` sent. The latest year comes last."""
     fields, live = snapshot.stream.lexical_fields, snapshot.live
     columns = [column for field in fields if (column := snapshot.layout.by_field.get(field))]
-    selected = ", ".join(["_key", "_rescued", *(quoted(column.name) for column in columns)])
+    names = ["_key", "_rescued", *(column.name for column in columns)]
 
     def text_of(rescued: str | None, *cells: Any) -> str:
         values = [
@@ -252,12 +256,15 @@ def _texts(snapshot: Snapshot, since: int) -> Iterator[list[tuple[str, str]]]:
             values += map(json.loads(rescued).get, fields)
         return "\n".join(_leaves(values))
 
-    with scanning(snapshot.stream) as database:
-        for file in sorted(live.files, key=lambda file: file.year or 0):
-            rows = duck.parquet([live.path / file.path])
-            database.execute(f"SELECT {selected} FROM {rows} WHERE {sequence_in()} > {since}")
-            while batch := database.fetchmany(_ROWS_A_BATCH):
-                yield [(key, text_of(*rest)) for key, *rest in batch]
+    for file in sorted(live.files, key=lambda file: file.year or 0):
+        chunks = live.unread_chunks(file, list(dict.fromkeys(names)))
+        for runs, chunk in zip(live.chunks(file, ["_run_id"]), chunks, strict=True):
+            later = [run for run in runs[0].unique().to_pylist() if sequence_of(run) > since]
+            if later:
+                rows = chunk.read().filter(pc.is_in(runs[0], pa.array(later)))
+                for batch in rows.to_batches(_ROWS_A_BATCH):
+                    cells = zip(*(batch[name].to_pylist() for name in names), strict=True)
+                    yield [(key, text_of(*rest)) for key, *rest in cells]
 
 
 def _leaves(values: Iterable[Any]) -> Iterator[str]:
