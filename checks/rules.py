@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pdpp_pipeline.lake.layout import Column, Layout
+from pdpp_pipeline.protocol.decoding import decode_json
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.protocol.schemas import Json, constraints_of, simplify, types_of, validator
 
@@ -154,4 +155,4 @@ def _from_json(text: str) -> Any:
     try:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:
-        return json.loads(text)  # A number beyond the range of a double.
+        return decode_json(text)  # An outsize number.

@@ -1,8 +1,11 @@
 """How records land."""
 
+from decimal import Decimal
+
 import pyarrow as pa
 from deltalake import DeltaTable
 
+from pdpp_pipeline import api
 from pdpp_pipeline.lake.tables import Tables
 from pdpp_pipeline.names import quoted
 from pdpp_pipeline.traces.store import Trace
@@ -75,6 +78,19 @@ def test_values_that_json_libraries_refuse_land(bench):
         {"text": "\ufffd!", "x": None, "r": '{"x":1E+999}'}
     ]
     assert source.finding("values_match_schema").fields == ["x"]
+
+
+def test_an_outsize_number_can_be_audited_read_and_searched(bench):
+    fields = {"text": TEXT, "extra": {"type": "array", "items": {"maximum": 5}}}
+    query = {"search": {"lexical_fields": list(fields)}}
+    source = bench.add(stream(fields=fields, query=query))
+    line = wire(record("a", text="N", extra=["N", "word"])).replace(b'"N"', b"9" * 5000)
+    source.plays(wire(line, done(1))).sync()
+    assert source.finding("values_match_schema").fields == ["extra", "text"]
+    reader = api.Reader(bench.home.root)
+    (row,) = reader.records("c.items").data
+    assert row["_rescued"]["text"] == row["extra"][0] == Decimal("9" * 5000)
+    assert len(reader.search("word")) == 1
 
 
 def test_rows_are_placed_by_their_utc_year(bench):

@@ -241,3 +241,8 @@ def test_holes_are_exactly_the_years_that_no_period_covers(seed):
     found = holes(period(2005, 2015), [period(*span) for span in spans])
     uncovered = [y for y in range(2005, 2015) if not any(a <= y < b for a, b in spans)]
     assert [y for h in found for y in range(int(h.since[:4]), int(h.until[:4]))] == uncovered
+
+
+def test_a_lone_surrogate_stays_in_a_cursor_and_harms_nothing_beside_it():
+    verdict, _, _ = judge(whole_run(state("\ud800") | {"\ud800": 1}))
+    assert (verdict.status, verdict.cursors["items"].json) == ("succeeded", '"\\ud800"')

@@ -31,7 +31,8 @@ def _refuse_constant(_: str) -> NoReturn:
     raise _NotJson
 
 
-_decode = json.JSONDecoder(
+# Also for stored JSON: json.loads would refuse a very long integer, and round 1e999 to infinity.
+decode_json = json.JSONDecoder(
     parse_constant=_refuse_constant,
     parse_float=lambda text: value if math.isfinite(value := float(text)) else Decimal(text),
     parse_int=lambda text: int(text) if len(text) < _MAX_INT_DIGITS else Decimal(text),
@@ -48,7 +49,7 @@ def decode_line(line: bytes, max_depth: int) -> Json | None:
     check_depth(line, max_depth)
     try:
         text = line[skipped:].decode()
-        message = _decode(text)
+        message = decode_json(text)
     except UnicodeDecodeError as error:
         byte = line[skipped + error.start]
         raise UnreadableLine(skipped + error.start, f"invalid UTF-8 (byte 0x{byte:02x})") from None

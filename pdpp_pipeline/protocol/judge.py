@@ -176,13 +176,14 @@ class Judge:
             self._message(kind, message, at, batch)
 
     def _message(self, kind: str, message: Json, at: Position, batch: Batch) -> None:
-        # A cursor is opaque: it goes back exactly as it came, lone surrogates included.
-        clean = message if kind == "STATE" else without_surrogates(message)
+        clean = without_surrogates(message)
+        if kind == "STATE" and "cursor" in message:
+            clean["cursor"] = message["cursor"]  # Opaque: it goes back exactly as it came.
         try:
             parsed = msgspec.convert(clean, wire.SHAPES[kind])
             if isinstance(parsed, wire.State):
                 text = json.dumps(parsed.cursor, separators=(",", ":"), default=str)
-                self._rules.stage(without_surrogates(parsed.stream), Cursor(at, text))
+                self._rules.stage(parsed.stream, Cursor(at, text))
             elif isinstance(parsed, wire.Done):
                 self._rules.finish(Said(at, parsed), self._records)
             else:

@@ -1,10 +1,11 @@
 """Results as JSON. Rows hold their JSON columns unparsed, so that no number is rounded."""
 
-import json
 import re
 from typing import Any
 
 import msgspec
+
+from pdpp_pipeline.protocol.decoding import decode_json
 
 # Raw, these end a line for some readers, or steer a terminal.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029]")
@@ -17,6 +18,6 @@ def to_json(document: Any) -> str:
 
 def parsed(row: dict[str, Any]) -> dict[str, Any]:
     return {
-        name: json.loads(bytes(value)) if isinstance(value, msgspec.Raw) else value
+        name: decode_json(bytes(value).decode()) if isinstance(value, msgspec.Raw) else value
         for name, value in row.items()
     }

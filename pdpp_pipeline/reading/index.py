@@ -1,6 +1,5 @@
 """The search index: an SQLite FTS5 file for each stream. It can always be made again."""
 
-import json
 import shutil
 import sqlite3
 import unicodedata
@@ -18,6 +17,7 @@ from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.lake import duck
 from pdpp_pipeline.lake.tables import folder_of
+from pdpp_pipeline.protocol.decoding import decode_json
 from pdpp_pipeline.reading.scope import StoredStream, streams_of
 from pdpp_pipeline.reading.snapshot import Snapshot, scanning, sequence_in
 from pdpp_pipeline.reading.tokens import digest
@@ -249,11 +249,11 @@ def _texts(snapshot: Snapshot, since: int) -> Iterator[list[tuple[str, str]]]:
 
     def text_of(rescued: str | None, *cells: Any) -> str:
         values = [
-            json.loads(cell) if column.kind == "json" and cell else cell
+            decode_json(cell) if column.kind == "json" and cell else cell
             for column, cell in zip(columns, cells, strict=True)
         ]
         if rescued:  # What did not fit its column is still the owner's text.
-            values += map(json.loads(rescued).get, fields)
+            values += map(decode_json(rescued).get, fields)
         return "\n".join(_leaves(values))
 
     for file in sorted(live.files, key=lambda file: file.year or 0):

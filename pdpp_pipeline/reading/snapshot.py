@@ -4,7 +4,6 @@ Rows come by year and then as they arrived. Files are laid out so, and a page th
 row group, however large the stream is.
 """
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -19,6 +18,7 @@ from pdpp_pipeline.lake.output import json_rows
 from pdpp_pipeline.lake.rows import year_of
 from pdpp_pipeline.lake.views import select_list
 from pdpp_pipeline.names import quoted
+from pdpp_pipeline.protocol.decoding import decode_json
 from pdpp_pipeline.reading.scope import StoredStream
 from pdpp_pipeline.reading.tokens import Position
 
@@ -128,9 +128,9 @@ class Snapshot:
             f"SELECT _key, {time}, _rescued {ended}"
         ).iter_rows():
             if value is None and rescued and field:
-                value = json.loads(rescued).get(field)
+                value = decode_json(rescued).get(field)
             elif value is not None and column and column.kind == "json":
-                value = json.loads(value)
+                value = decode_json(value)
             keys.append(key)
             years.append(value.year if isinstance(value, date) else year_of(value))
         table = {"key": pa.array(keys, pa.string()), "year": pa.array(years, pa.int32())}
