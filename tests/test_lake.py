@@ -80,7 +80,7 @@ def test_values_that_json_libraries_refuse_land(bench):
     assert source.finding("values_match_schema").fields == ["x"]
 
 
-def test_an_outsize_number_can_be_audited_read_and_searched(bench):
+def test_an_outsize_number_can_be_audited_read_and_searched(bench, capsys):
     fields = {"text": TEXT, "extra": {"type": "array", "items": {"maximum": 5}}}
     query = {"search": {"lexical_fields": list(fields)}}
     source = bench.add(stream(fields=fields, query=query))
@@ -91,6 +91,7 @@ def test_an_outsize_number_can_be_audited_read_and_searched(bench):
     (row,) = reader.records("c.items").data
     assert row["_rescued"]["text"] == row["extra"][0] == Decimal("9" * 5000)
     assert len(reader.search("word")) == 1
+    assert not capsys.readouterr().err
 
 
 def test_rows_are_placed_by_their_utc_year(bench):

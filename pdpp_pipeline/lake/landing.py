@@ -55,7 +55,9 @@ class Landing:
             if stream in self._sought:
                 self._found[stream] |= self._sought[stream].intersection(records.keys)
         self._held_bytes += batch.size
-        if self._held_bytes >= CHUNK_BYTES:
+        # A sparse record is far larger as a row than as a line.
+        typed_bytes = sum(spool.typed_bytes for spool in self._spools.values())
+        if max(self._held_bytes, typed_bytes) >= CHUNK_BYTES:
             self._held_bytes = 0
             self._background.start(partial(_in_turn, [s.detach() for s in self._spools.values()]))
         if batch.rejections:

@@ -64,7 +64,7 @@ class StreamSpool:
         self.layout, self._run_id = layout, run_id
         self.keys_path = folder / "keys.parquet"
         self.parts: list[Part] = []
-        self.deletes = 0
+        self.deletes = self.typed_bytes = 0
         self._rows_path = folder / "rows.arrow"
         folder.mkdir(parents=True)
         self._rows_sink = buffered_file(self._rows_path)
@@ -87,7 +87,7 @@ class StreamSpool:
         """The writing of what is held now. Another thread may do it, but only in turn."""
         self._type()
         write = partial(self._write, self._typed, self._typed_deletes)
-        self._typed, self._typed_deletes = [], []
+        self._typed, self._typed_deletes, self.typed_bytes = [], [], 0
         return write
 
     def close(self) -> None:
@@ -122,6 +122,7 @@ class StreamSpool:
             data = list(compress(data, kept))
         if data:
             self._typed.append(to_rows(self.layout, self._run_id, keys, offsets, emitted_at, data))  # type: ignore[arg-type]
+            self.typed_bytes += self._typed[-1][0].get_total_buffer_size()
 
     def _add_deletes(self, keys: pa.Array, offsets: pa.Array, emitted_at: pa.Array) -> None:
         count = len(keys)

@@ -1,6 +1,5 @@
 """Which field failed. It gives names only, and is a lead: the audit has the whole account."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from pathlib import Path
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pdpp_pipeline.protocol.decoding import decode_json
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.protocol.report import Fault
 from pdpp_pipeline.spans.log import word
@@ -42,7 +42,7 @@ def misfits_in(files: Iterable[Path], stream: Stream, run_id: str) -> Misfits:
                 rows = rows.slice(0, room[column])
                 room[column] -= rows.num_rows
                 for text, offset in zip(rows[column], rows["_offset"].to_pylist(), strict=True):
-                    _sort_out(found, stream, column, json.loads(text.as_py()), offset)
+                    _sort_out(found, stream, column, decode_json(text.as_py()), offset)
     return found
 
 
