@@ -1,5 +1,7 @@
 """The Celery app that `pdpp cluster worker` runs. Each Dagster run gets a process of its own."""
 
+import gc
+import importlib
 from typing import Any
 
 from celery import Task
@@ -8,10 +10,19 @@ from dagster._serdes import unpack_value
 from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_execute_job_task
 
-import pdpp_pipeline.assets.building  # noqa: F401  # Once, and not in each forked process.
 from pdpp_pipeline.cluster.dagster_runs import attending
 from pdpp_pipeline.cluster.membership import cluster_of
 from pdpp_pipeline.home import Home
+
+_LOADED_BEFORE_FORKING = (
+    "dagster_celery.launcher",
+    "dagster_postgres",
+    "pdpp_pipeline.assets.building",
+    "pdpp_pipeline.cluster.bucket",
+    "pdpp_pipeline.cluster.refreshing",
+    "pdpp_pipeline.cluster.shared_prompts",
+    "tomlkit",
+)
 
 
 class _Attended(Task):  # type: ignore[misc]
@@ -30,3 +41,6 @@ app.conf.update(
     broker_connection_max_retries=None,
 )
 create_execute_job_task(app, base=_Attended)  # type: ignore[arg-type]
+for module in _LOADED_BEFORE_FORKING:
+    importlib.import_module(module)
+gc.freeze()  # Or else each run's first collection would copy all those pages.

@@ -96,6 +96,11 @@ class Home:
         return self.cluster / "member.json"
 
     @property
+    def seen(self) -> Path:
+        """How the cluster stood when this copy last looked."""
+        return self.cluster / "seen"
+
+    @property
     def shared_manifests(self) -> Path:
         return self.cluster / "manifests"
 

@@ -11,6 +11,7 @@ import msgspec
 
 from pdpp_pipeline.errors import UsageError, storage_errors
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.names import CONNECTION_NAME
 from pdpp_pipeline.runs.pending import finish_interrupted_work
 from pdpp_pipeline.text import printable
 
@@ -53,10 +54,23 @@ def current_home() -> Home:
     return home
 
 
+def home_of_runs() -> Home:
+    """Without making it, unless it has to fetch a cluster's runs."""
+    return current_home() if (home := located_home()).in_cluster else home
+
+
 def named_connection(name: str) -> "Connection":
     from pdpp_pipeline.settings.connection import load_connection
 
     return load_connection(current_home(), name)
+
+
+def run_named(home: Home, text: str) -> str:
+    """A connection's name stands for its latest run."""
+    from pdpp_pipeline.traces.store import traces_of
+
+    runs = traces_of(home, text) if CONNECTION_NAME.fullmatch(text) else []
+    return runs[-1].run_id if runs else text
 
 
 def usable_connections(names: Iterable[str]) -> tuple[list["Connection"], int]:

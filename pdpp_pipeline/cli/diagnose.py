@@ -4,7 +4,7 @@ import click
 
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say
-from pdpp_pipeline.traces.store import find_trace, traces_of
+from pdpp_pipeline.traces.store import find_trace
 
 
 @click.command()
@@ -19,11 +19,9 @@ def diagnose(run_id: str, as_json: bool) -> None:
     """
     from pdpp_pipeline.cli.audit import audited
     from pdpp_pipeline.diagnosis import diagnosing
-    from pdpp_pipeline.names import CONNECTION_NAME
 
     home = common.current_home()
-    runs = traces_of(home, run_id) if CONNECTION_NAME.fullmatch(run_id) else []
-    diagnosis = diagnosing.diagnose(runs[-1] if runs else find_trace(home, run_id), audited)
+    diagnosis = diagnosing.diagnose(find_trace(home, common.run_named(home, run_id)), audited)
     if as_json:
         common.print_json(diagnosis)
         return

@@ -116,7 +116,7 @@ def locate_trace(name: str) -> Trace | Path:
         return path
     if not RUN_ID.fullmatch(name):
         raise UsageError(f"{name} is neither a file nor a run's id. `pdpp runs` lists the runs.")
-    return find_trace(common.located_home(), name)
+    return find_trace(common.home_of_runs(), name)
 
 
 def _land(

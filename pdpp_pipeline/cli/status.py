@@ -120,7 +120,7 @@ def _status(connection: Connection) -> dict[str, Any]:
         "webhooks": {"waiting": len(inbox.waiting()), "refused": inbox.refused},
         "rows": sum(f.details.get("rows", 0) for f in findings if f.check == "records_accounted"),
         "errors": sum(f.is_error for f in findings),
-        "warnings": sum(not f.passed and not f.is_error for f in findings),
+        "warnings": sum(not f.passed and not f.is_error for f in findings) if last else 0,
         "gaps": sum(p.count for f in findings if f.check == "no_open_gaps" for p in f.problems),
         "attention": [text for text in attention if text],
     }

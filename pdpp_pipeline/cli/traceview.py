@@ -35,13 +35,18 @@ from pdpp_pipeline.traces.store import RUN_ID, Trace, find_trace, sequence_of
 )
 @home_option
 def traceview(run_id: str, source: str, out_dir: Path, whole: bool, target: str | None) -> None:
-    """Write a run's spans as Markdown, the failure first."""
+    """Write a run's spans as Markdown, the failure first.
+
+    A connection's name stands for its latest run.
+    """
     from pdpp_pipeline.durable import write_file
     from pdpp_pipeline.spans.markdown import render
 
+    home = common.home_of_runs()
+    run_id = common.run_named(home, run_id)
     if not RUN_ID.fullmatch(run_id):
         raise UsageError(f"{run_id!r} is no run's id. `pdpp runs` lists them.")
-    trace = Trace(common.located_home(), run_id)
+    trace = Trace(home, run_id)
     is_ours = trace.beside("run.json").exists()
     if target:
         export(_stored(run_id), run_id, target)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from filelock import Timeout
 
+from pdpp_pipeline.cluster.background import alongside
 from pdpp_pipeline.cluster.errors import ClusterError, LeaseLost
 from pdpp_pipeline.cluster.leases import Lease, Standing, standing_of
 from pdpp_pipeline.cluster.membership import Cluster, cluster_of
@@ -49,9 +50,8 @@ class Hold:
         """The trace goes up as it grows, so that another machine can land what there is."""
         self.copy.note(recording=trace.run_id)
         self.pusher.push_run(trace)  # Before the connector starts, since its login counts.
-        ended = threading.Event()
 
-        def follow() -> None:
+        def follow(ended: threading.Event) -> None:
             pause = _SECONDS_BETWEEN_PIECES
             while not (ended.wait(pause) or self.lease.is_lost):
                 began = time.monotonic()
@@ -61,13 +61,8 @@ class Hold:
             if self.lease.is_lost:
                 stop_connector.set()
 
-        follower = threading.Thread(target=follow, daemon=True)
-        follower.start()
-        try:
+        with alongside(follow):
             yield
-        finally:
-            ended.set()
-            follower.join()
 
 
 _holds: dict[WorkingCopy, Hold] = {}  # Each is guarded by its connection's local lock.

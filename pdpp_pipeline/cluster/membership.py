@@ -14,6 +14,7 @@ from pdpp_pipeline.cluster.cipher import Cipher
 from pdpp_pipeline.cluster.database import Database
 from pdpp_pipeline.cluster.errors import DamagedObject
 from pdpp_pipeline.cluster.record import Record
+from pdpp_pipeline.durable import remove_folder
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.ledger import schema as ledger_schema
@@ -31,6 +32,7 @@ _FOUNDING_LOCK = 0x70647070
 class Cluster:
     def __init__(self, home: Home) -> None:
         self.home, self.settings = home, cluster_settings(home)
+        home.cluster.mkdir(mode=0o700, exist_ok=True)
         self.cipher, self._database = Cipher.of_the_cluster(), Database(self.settings)
 
     def transaction(self, one_moment: bool = False) -> AbstractContextManager[sa.Connection]:
@@ -70,6 +72,7 @@ class Cluster:
 
     def join(self) -> None:
         """From here on, whatever the cluster lacks is discarded from the home."""
+        remove_folder(self.home.seen)  # It was of another cluster, or of another time.
         self.home.take_id(self.identity.home_id)
         Record(self.home.membership).write({"cluster_id": self.identity.cluster_id})
 

@@ -82,11 +82,12 @@ class Pusher:
             self.is_tidy = True
 
     def _changed(self, present: Files) -> list[str]:
-        catalog = self.committed.catalog
+        """A trace in pieces counts too, so that it ends as one object."""
+        whole = {path: e for path, e in self.committed.catalog.items() if len(e.pieces) == 1}
         return [
             path
             for path, status in present.items()
-            if not (is_draft(path) or self._copy.matches(path, status, catalog.get(path)))
+            if not (is_draft(path) or self._copy.matches(path, status, whole.get(path)))
         ]
 
     def _removed(self, present: Files, within: str) -> list[str]:

@@ -1,5 +1,8 @@
 """Our tables in Postgres. The ledger's own stand beside them, in the same schema."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import sqlalchemy as sa
 
 CLUSTER_VERSION = 1
@@ -8,76 +11,40 @@ SCHEMA = "pdpp_shared"
 metadata = sa.MetaData()
 
 
-def _key(name: str) -> sa.Column[str]:
-    return sa.Column(name, sa.Text, primary_key=True)
+def _table(name: str, *keys: str, more: Sequence[sa.Column[Any]] = (), **columns: Any) -> sa.Table:
+    """Its keys are text. `columns` are never null."""
+    key = [sa.Column(column, sa.Text, primary_key=True) for column in keys]
+    rest = [sa.Column(column, kind, nullable=False) for column, kind in columns.items()]
+    return sa.Table(name, metadata, *key, *rest, *more)
 
 
-identity = sa.Table(
+identity = _table(
     "identity",
-    metadata,
-    sa.Column("version", sa.Integer, nullable=False),
-    sa.Column("ledger_version", sa.Integer, nullable=False),
-    sa.Column("cluster_id", sa.Text, nullable=False),
-    sa.Column("home_id", sa.Text, nullable=False),  # The digests of forgotten keys depend on it.
-    sa.Column("key_check", sa.LargeBinary, nullable=False),
+    version=sa.Integer,
+    ledger_version=sa.Integer,
+    cluster_id=sa.Text,
+    home_id=sa.Text,  # The digests of forgotten keys depend on it.
+    key_check=sa.LargeBinary,
 )
 # A connection's row is never deleted, so that its numbers never repeat.
-leases = sa.Table(
+leases = _table(
     "leases",
-    metadata,
-    _key("name"),
-    sa.Column("token", sa.BigInteger, nullable=False),  # One more for each holder.
-    sa.Column("expires", sa.DateTime(timezone=True), nullable=False),
-    sa.Column("revision", sa.BigInteger, nullable=False),  # One more for each landing or change.
-    sa.Column("unfinished", sa.Boolean, nullable=False),  # Its last holder left something to do.
+    "name",
+    token=sa.BigInteger,  # One more for each holder.
+    expires=sa.DateTime(timezone=True),
+    revision=sa.BigInteger,  # One more for each landing or change.
+    unfinished=sa.Boolean,  # Its last holder left something to do.
 )
-files = sa.Table(
-    "files",
-    metadata,
-    _key("connection"),
-    _key("path"),
-    sa.Column("document", sa.Text, nullable=False),
+files = _table("files", "connection", "path", document=sa.Text)
+settings = _table("settings", "name", toml=sa.Text)
+manifests = _table(
+    "manifests", "connection", source=sa.Text, sha256=sa.Text, content=sa.LargeBinary
 )
-settings = sa.Table("settings", metadata, _key("name"), sa.Column("toml", sa.Text, nullable=False))
-manifests = sa.Table(
-    "manifests",
-    metadata,
-    _key("connection"),
-    sa.Column("source", sa.Text, nullable=False),
-    sa.Column("sha256", sa.Text, nullable=False),
-    sa.Column("content", sa.LargeBinary, nullable=False),
-)
-secrets = sa.Table(
-    "secrets",
-    metadata,
-    _key("connection"),
-    _key("name"),
-    sa.Column("sealed", sa.LargeBinary, nullable=False),
-)
-prompts = sa.Table(
-    "prompts",
-    metadata,
-    _key("connection"),
-    sa.Column("token", sa.BigInteger, nullable=False),
-    sa.Column("sealed", sa.LargeBinary, nullable=False),
-)
-answers = sa.Table(
-    "answers",
-    metadata,
-    _key("id"),
-    sa.Column("connection", sa.Text, nullable=False),
-    sa.Column("sealed", sa.LargeBinary, nullable=False),
-    sa.Column("status", sa.Integer),  # As in HTTP, once the run has looked at it.
-    sa.Column("refusal", sa.Text),
-)
-deliveries = sa.Table(
-    "deliveries",
-    metadata,
-    _key("connection"),
-    _key("id"),
-    sa.Column("arrival", sa.BigInteger, sa.Identity(), nullable=False),
-    sa.Column("sealed", sa.LargeBinary, nullable=False),
-)
-refusals = sa.Table(
-    "refusals", metadata, _key("connection"), sa.Column("number", sa.BigInteger, nullable=False)
-)
+secrets = _table("secrets", "connection", "name", sealed=sa.LargeBinary)
+prompts = _table("prompts", "connection", token=sa.BigInteger, sealed=sa.LargeBinary)
+# The status is as in HTTP, once the run has looked at the answer.
+_OUTCOME: list[sa.Column[Any]] = [sa.Column("status", sa.Integer), sa.Column("refusal", sa.Text)]
+answers = _table("answers", "id", connection=sa.Text, sealed=sa.LargeBinary, more=_OUTCOME)
+_ARRIVAL = sa.Column("arrival", sa.BigInteger, sa.Identity())
+deliveries = _table("deliveries", "connection", "id", sealed=sa.LargeBinary, more=[_ARRIVAL])
+refusals = _table("refusals", "connection", number=sa.BigInteger)

@@ -18,7 +18,7 @@ from pdpp_pipeline.settings.model import ConnectionSettings
 
 def exchange_manifests(cluster: Cluster) -> None:
     """A machine offers its own file when the cluster has none, or when the file has changed."""
-    home, record = cluster.home, Record(cluster.home.cluster / "manifests.json")
+    home, record = cluster.home, Record(cluster.home.seen / "manifests.json")
     seen, own = record.read(), _own_manifests(home)
     digests = {name: _digest(content) for name, (_, content) in own.items()}
     with cluster.transaction() as sql:

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 
 import sqlalchemy as sa
 
+from pdpp_pipeline.cluster.background import alongside
 from pdpp_pipeline.cluster.cipher import Recipient, WrongKey
 from pdpp_pipeline.cluster.database import put
 from pdpp_pipeline.cluster.errors import ClusterError
@@ -66,9 +67,9 @@ class _Relay:
 
 @contextmanager
 def relaying(cluster: Cluster, lease: Lease, desk: PromptDesk) -> Iterator[None]:
-    relay, ended = _Relay(cluster, lease, desk), threading.Event()
+    relay = _Relay(cluster, lease, desk)
 
-    def follow() -> None:
+    def follow(ended: threading.Event) -> None:
         is_last = False
         while not is_last:
             is_last = ended.wait(_SECONDS_BETWEEN_LOOKS)
@@ -78,13 +79,8 @@ def relaying(cluster: Cluster, lease: Lease, desk: PromptDesk) -> Iterator[None]
     with lease.fenced() as sql:
         for table in (prompts, answers):  # What a crash left.
             sql.execute(table.delete().where(table.c.connection == lease.name))
-    follower = threading.Thread(target=follow, daemon=True)
-    follower.start()
-    try:
+    with alongside(follow):
         yield
-    finally:
-        ended.set()
-        follower.join()
 
 
 def posted_question(cluster: Cluster, name: str) -> Json | None:

@@ -38,7 +38,7 @@ def exchange_settings(cluster: Cluster, removed: Collection[str] | None = None) 
             here = _parts(tomllib.loads(text := read_text(home)))
         except tomllib.TOMLDecodeError as error:
             raise UsageError(f"{home.config} is not TOML: {error}. Correct it.") from None
-        seen = (record := Record(home.cluster / "settings.json")).read()
+        seen = (record := Record(home.seen / "settings.json")).read()
         edited = {n: v for n, v in here.items() if not _same(v, _value(seen.get(n)))}
         with cluster.transaction() as sql:
             shared, refused = _merge(sql, edited, seen, removed or ())

@@ -6,7 +6,7 @@ All of it may be repeated, and none of it does harm when it comes late from a st
 import msgspec
 
 from pdpp_pipeline.cluster.catalog import Catalog, write_catalog
-from pdpp_pipeline.cluster.errors import DamagedObject
+from pdpp_pipeline.cluster.errors import ClusterError
 from pdpp_pipeline.cluster.leases import Lease
 from pdpp_pipeline.cluster.membership import Cluster
 from pdpp_pipeline.cluster.working_copy import is_delta_log, is_in_lake
@@ -35,8 +35,8 @@ def tidy(cluster: Cluster, lease: Lease, catalog: Catalog) -> None:
         if is_in_lake(path) and source != path and not (entry.mirrored and path in lake):
             try:
                 bucket.copy(source, path)
-            except DamagedObject:
-                lease.renew()  # It is no damage if a later holder has swept it.
+            except ClusterError:
+                lease.renew()  # It is no fault if a later holder has swept the source.
                 raise
             mirrored[path] = msgspec.structs.replace(entry, mirrored=True)
     bucket.delete(sorted(key for key in surplus if not is_delta_log(key)))

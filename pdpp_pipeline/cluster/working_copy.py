@@ -108,7 +108,7 @@ class WorkingCopy:
 
     @property
     def _state_file(self) -> Path:
-        return self.home.cluster / "copies" / f"{self.name}.json"
+        return self.home.seen / "copies" / f"{self.name}.json"
 
     def _blobs(self) -> Files:
         uses = self._found([self.home.blobs / "uses" / self.name])

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import boto3
@@ -30,6 +30,7 @@ ENVIRONMENT = {
 class Servers:
     def __init__(self):
         self.postgres_port, self.redis_port, self.s3_port, *self.weed_ports = _free_ports(10)
+        self._connections = {}
         self.endpoint = f"http://127.0.0.1:{self.s3_port}"
         self.s3 = boto3.session.Session().client(
             "s3",
@@ -41,11 +42,12 @@ class Servers:
         )
 
     def query(self, database, statement):
-        password, port = ENVIRONMENT["PGPASSWORD"], self.postgres_port
-        place = {"host": "127.0.0.1", "port": port, "dbname": database}
-        with closing(psycopg2.connect(user="pdpp", password=password, **place)) as connection:
+        if database not in self._connections:
+            place = {"host": "127.0.0.1", "port": self.postgres_port, "dbname": database}
+            connection = psycopg2.connect(user="pdpp", password=ENVIRONMENT["PGPASSWORD"], **place)
             connection.autocommit = True
-            cursor = connection.cursor()
+            self._connections[database] = connection
+        with self._connections[database].cursor() as cursor:
             cursor.execute(statement)
             return cursor.fetchall() if cursor.description else None
 

@@ -1,6 +1,7 @@
 """Machines that die or stall, servers that are down, and settings that point at the wrong place."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -49,7 +50,7 @@ def test_a_stalled_machine_changes_nothing(fleet):
     (source.folder / "go").touch()  # Its connector finishes, so it wakes with a run to commit.
     eventually(lambda: not is_locked(b.home, "c"))
     on_b = b.source(source)
-    assert (on_b.keys(), on_b.cursors()) == (["early"], {})
+    assert (on_b.keys(), on_b.cursors(), fleet.is_recording("c")) == (["early"], {}, [])
     on_b.send(record("early", text="second"), state("b's"))
     before = fleet.objects(), fleet.query("SELECT * FROM pdpp_shared.files ORDER BY path")
 
@@ -60,6 +61,35 @@ def test_a_stalled_machine_changes_nothing(fleet):
     assert fleet.delta("c/items", "id", "text") == [("early", "second")]
     assert (source.keys(), source.cursors()) == (["early"], {"items": "b's"})
     assert fleet.query("SELECT status FROM runs") == [("FAILURE",)]
+
+
+def test_a_lost_lease_stops_the_connector(fleet):
+    a = fleet.first_machine(lease_seconds=20)
+    source = a.add().script(_WAITS_HALFWAY)
+
+    def cut_off():
+        eventually(lambda: fleet.is_recording("c"))
+        run_out(fleet)
+
+    with ThreadPoolExecutor() as pool, pytest.raises(LeaseLost):
+        pool.submit(cut_off)
+        source.sync()
+    assert fleet.query("SELECT * FROM pdpp_shared.runs") == []
+    assert (a.source(source).keys(), source.cursors()) == (["early"], {})
+
+
+def test_a_working_copy_can_found_a_new_cluster(fleet):
+    source = fleet.first_machine().add()
+    source.send(record("k"), state(1))
+    survivor, second = (
+        fleet.machine("survivor"),
+        Fleet(fleet.servers, fleet.folder, f"{fleet.name}b"),
+    )
+    catch_up(survivor.home)
+    second.configure(survivor).pdpp("cluster", "copy")
+    seen = second.machine("fresh").source(source)
+    assert (seen.connection.settings, seen.cursors()) == (source.connection.settings, {"items": 1})
+    assert second.delta("c/items", "id") == [("k",)]
 
 
 def test_a_lease_lost_at_any_step_lets_nothing_more_through(fleet, monkeypatch):
@@ -107,6 +137,7 @@ def test_a_late_request_spares_a_table_that_was_made_anew(fleet, monkeypatch, la
     def stalled(*arguments):
         monkeypatch.setattr(Bucket, late_step, step)
         run_out(fleet)
+        catch_up(b.home)
         forget_all(b)
         b.add().send(record("new"))
         return step(*arguments)

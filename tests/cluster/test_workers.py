@@ -42,7 +42,7 @@ def populate(machine):
 
 def launch(served, name):
     selector = 'repositoryLocationName: "pdpp", repositoryName: "__repository__"'
-    selector += f', jobName: "{name}_sync_now"'
+    selector += f', jobName: "{name}_{"sync" if NAMES.index(name) % 2 else "sync_now"}"'
     query = f"mutation {{launchRun(executionParams: {{selector: {{{selector}}}}}) {{__typename}}}}"
     assert served.graphql(query) == {"launchRun": {"__typename": "LaunchRunSuccess"}}
 
@@ -74,7 +74,8 @@ def test_two_workers_end_with_the_tables_of_one_machine(fleet):
         dead = (doomed / "homes").read_text().split()[-1]
         kill_with_children(workers.pop(dead))
         (doomed / "hang").unlink()
-        eventually(lambda: served.runs(connection=DOOMED) == ["FAILURE"], 300)
+        eventually(lambda: statuses()["FAILURE"], 300)
+        assert served.runs(connection=DOOMED) == ["FAILURE"]
         cursor = f"SELECT document FROM pdpp_shared.cursors WHERE connection = '{DOOMED}'"
         assert [json.loads(text)["json"] for (text,) in fleet.query(cursor)] == ["1"]
         launch(served, DOOMED)

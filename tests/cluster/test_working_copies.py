@@ -52,6 +52,8 @@ def test_a_released_home_is_copied_whole(fleet):
     assert (fleet.objects(), fleet.strays()) == (keys, set())
 
     new = fleet.machine("new")
+    new.pdpp("traceview", "shop")
+    assert [path.name[:11] for path in (new.folder / "traces").iterdir()] == ["shop-000003"]
     seen = new.source(shop)
     assert [new.sql(f"SELECT * FROM {table} ORDER BY ALL") for table in tables] == before
     assert (seen.cursors(), seen.gaps()) == ({"items": {"page": 3}}, shop.gaps())
