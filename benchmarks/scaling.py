@@ -59,6 +59,7 @@ def main() -> None:
     for step, few in small.items():
         many = large[step]
         limits.append(within(f"{step}, memory", many.peak_bytes / few.peak_bytes, 1.25))
+        limits.append(within(f"{step}, CPU", many.cpu_seconds / few.cpu_seconds, 12))
         limits.append(within(f"{step}, wall time", many.wall_seconds / few.wall_seconds, 12))
     sys.exit(not all(limits))
 

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import msgspec
 
 from pdpp_pipeline.account import Account
 from pdpp_pipeline.clock import system_clock
+from pdpp_pipeline.lake.threads import Background
 from pdpp_pipeline.ledger.database import open_ledger
 from pdpp_pipeline.ledger.runs import last_sequence, runs_of_size
 from pdpp_pipeline.locks import locked
@@ -25,6 +27,8 @@ from pdpp_pipeline.runtime.preflight import known_secrets
 from pdpp_pipeline.settings.connection import Connection
 from pdpp_pipeline.traces.archive import digest_of
 from pdpp_pipeline.traces.store import RunNotes, Trace, file_chunks, new_run_id
+
+_CHUNKS_A_FLUSH = 256
 
 
 def import_trace(
@@ -80,9 +84,11 @@ def _masked(chunks: Iterator[bytes], masker: Masker) -> Iterator[bytes]:
 
 
 def _recorded(chunks: Iterable[bytes], path: Path) -> Iterator[bytes]:
-    with path.open("ab") as file:
-        for chunk in chunks:
+    with path.open("ab") as file, closing(Background()) as flushing:
+        for number, chunk in enumerate(chunks, 1):
             file.write(chunk)
+            if number % _CHUNKS_A_FLUSH == 0:  # So that the last flush has little left to do.
+                flushing.start(partial(os.fsync, file.fileno()))
             yield chunk
         file.flush()
         os.fsync(file.fileno())
