@@ -21,7 +21,7 @@ from pdpp_pipeline.protocol.report import Ending, Limits
 from pdpp_pipeline.versions import refuse_newer
 
 NOTES_VERSION = 1
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**18  # Small enough for its records to stay in the processor's cache.
 RUN_ID = re.compile(r"([a-z][a-z0-9_]*)-(\d{6,})-\d{8}T\d{6}Z")
 RunKind = Literal["sync", "full", "backfill", "webhook", "import"]
 
