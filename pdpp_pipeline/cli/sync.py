@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -134,6 +135,9 @@ def run_all(
 def _noting_signals() -> Iterator[set[int]]:
     """Filled in at the end. It has those too that a landing put off, so as not to be cut short."""
     signals: set[int] = set()
+    if threading.current_thread() is not threading.main_thread():
+        yield signals  # No other thread hears a signal.
+        return
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     before = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
