@@ -15,6 +15,7 @@ from tests.durability.invariants import carry_on, check_ending, check_health, ch
 from tests.durability.launcher import Fault
 
 _PAGE = 4096
+_SECOND_CHANCES = 3
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,10 @@ class Stage:
     def _be_killed(self, share):
         seconds = self._begin()
         outcome = self._launch(dagster=True, kill_after=share * seconds)
+        for _ in range(_SECOND_CHANCES):
+            if outcome.status == 0:  # The machine is quicker than when the command was timed.
+                self.scene.restore()
+                outcome = self._launch(dagster=True, kill_after=share * outcome.seconds)
         self._judge(outcome, "death", dagster=True)
         return outcome.status == -signal.SIGKILL
 
