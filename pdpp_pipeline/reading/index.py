@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -167,7 +167,7 @@ class StreamIndex:
         if not old_recipe and rows >= _ROWS_WORTH_A_WORD:
             inform(f"Indexing the {rows:,} records of {stream} for search. This is done once.")
         indexed = removed = 0
-        with db:
+        with db, nullcontext() if old_recipe else _in_bulk(db):
             if old_recipe:
                 removed = _remove(db, _deleted_keys(snapshot, since, until))
             for batch in _texts(snapshot, since):
@@ -175,8 +175,6 @@ class StreamIndex:
                     _remove(db, (key for key, _ in batch))
                 _add(db, batch)
                 indexed += len(batch)
-            if not old_recipe:  # Sorting once is far cheaper than millions of scattered inserts.
-                db.execute("CREATE UNIQUE INDEX IF NOT EXISTS by_key ON records (key)")
             if db.execute("SELECT count(*) FROM records").fetchone() != (rows,):
                 raise _Unusable("it has other rows than the table")
             db.execute(
@@ -206,6 +204,17 @@ def _version(db: sqlite3.Connection) -> int:
 def _state(db: sqlite3.Connection) -> tuple[str, str, int]:
     stamp, recipe, sequence = db.execute("SELECT stamp, recipe, sequence FROM state").fetchone()
     return stamp, recipe, sequence
+
+
+@contextmanager
+def _in_bulk(db: sqlite3.Connection) -> Iterator[None]:
+    """Words and keys are put in order once, at the end, and not again and again as they come."""
+    configure = "INSERT INTO words (words, rank) VALUES (?, ?)"
+    db.executemany(configure, [("automerge", 0), ("crisismerge", 1000)])
+    yield
+    db.execute("INSERT INTO words (words) VALUES ('optimize')")
+    db.executemany(configure, [("automerge", 4), ("crisismerge", 16)])  # FTS5's defaults.
+    db.execute("CREATE UNIQUE INDEX IF NOT EXISTS by_key ON records (key)")
 
 
 def _add(db: sqlite3.Connection, batch: list[tuple[str, str]]) -> None:
