@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import IO, TypeVar
 
@@ -15,6 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from pdpp_pipeline.cluster.access import S3_KEY_ID, S3_SECRET, required
 from pdpp_pipeline.cluster.catalog import Piece
 from pdpp_pipeline.cluster.errors import ClusterError, DamagedObject
+from pdpp_pipeline.lake.threads import in_parallel
 from pdpp_pipeline.settings.model import ClusterSettings
 
 _PART_BYTES, _MOST_PARTS = 8 * 2**20, 9_000
@@ -168,11 +168,7 @@ class Bucket:
 
 def side_by_side(transfer: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
     """Most files are small, and their time goes into waiting."""
-    pool = ThreadPoolExecutor(_AT_ONCE)
-    try:
-        return list(pool.map(transfer, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return in_parallel(transfer, list(items), _AT_ONCE)
 
 
 def _status(error: ClientError) -> int:

@@ -19,12 +19,12 @@ class Unread(NamedTuple):
     read: Callable[[], pa.Table]
 
 
-def in_chunks(pieces: Iterable[pa.Table], least_bytes: int = CHUNK_BYTES) -> Iterator[pa.Table]:
+def in_chunks(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
     held, size = [], 0
     for piece in pieces:
         held.append(piece)
         size += piece.nbytes
-        if size >= least_bytes:
+        if size >= CHUNK_BYTES:
             yield pa.concat_tables(held)
             held, size = [], 0
     if held:
@@ -33,7 +33,7 @@ def in_chunks(pieces: Iterable[pa.Table], least_bytes: int = CHUNK_BYTES) -> Ite
 
 def take(rows: pa.Table, indices: pa.ChunkedArray) -> pa.Table:
     """`indices` ascend. Table.take would first copy each column into one piece."""
-    return rows.filter(_membership(rows, indices)) if len(indices) else rows.schema.empty_table()
+    return rows.filter(_membership(rows, indices))
 
 
 def leave_out(rows: pa.Table, indices: pa.ChunkedArray) -> pa.Table:

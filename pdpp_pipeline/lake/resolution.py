@@ -105,6 +105,8 @@ class Resolution:
     sent      every record of the run
     outcomes  inserted, updated, unchanged or deleted, for each record whose key is contested
     fates     live, dropped, or why it becomes an earlier version, for those and the stored rows
+
+    `Merge.write` drops the last two, so whatever else reads them must come before it.
     """
 
     def __init__(self, spool: StreamSpool, live: Table, databases: Databases) -> None:

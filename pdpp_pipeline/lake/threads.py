@@ -9,11 +9,13 @@ Result = TypeVar("Result")
 _THREADS = 2  # Each holds chunks of its own, so more would cost memory.
 
 
-def in_parallel(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+def in_parallel(
+    work: Callable[[Job], Result], jobs: Sequence[Job], threads: int = _THREADS
+) -> list[Result]:
     """The results, in order. After a failure no further job starts, and none is left running."""
     if len(jobs) < 2:
         return list(map(work, jobs))
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, jobs))
 
 
