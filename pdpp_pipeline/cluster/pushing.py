@@ -4,8 +4,10 @@ import os
 import re
 import secrets
 from collections.abc import Collection
+from contextlib import suppress
 
 from pdpp_pipeline.cluster.catalog import Catalog, Entry, write_catalog
+from pdpp_pipeline.cluster.errors import ClusterError, LeaseLost
 from pdpp_pipeline.cluster.leases import Lease
 from pdpp_pipeline.cluster.ledger_rows import Rows, local_rows, store_shared_rows
 from pdpp_pipeline.cluster.membership import Cluster
@@ -137,15 +139,26 @@ class Pusher:
             return
         name, committed = self._copy.name, self.committed
         self._committed, self.is_tidy = None, False  # After an error, only Postgres knows.
-        with self._lease.fenced() as sql:
-            write_catalog(sql, name, entries, removed)
-            if rows is not None:
-                store_shared_rows(sql, name, rows)
-                committed.revision, committed.rows = self._lease.next_revision(sql), rows
+        try:
+            with self._lease.fenced() as sql:
+                write_catalog(sql, name, entries, removed)
+                if rows is not None:
+                    store_shared_rows(sql, name, rows)
+                    committed.revision, committed.rows = self._lease.next_revision(sql), rows
+        except LeaseLost:
+            self._withdraw(entries)
+            raise
         committed.catalog |= entries
         for path in removed:
             del committed.catalog[path]
         self._committed = committed
+
+    def _withdraw(self, entries: Catalog) -> None:
+        """The next holder may have swept already. Only an entry's last piece is new."""
+        ours = f"{objects_folder(self._copy.name)}{self._lease.token}-"
+        keys = [entry.pieces[-1].key for entry in entries.values()]
+        with suppress(ClusterError):  # Or else a later sweep finds them.
+            self._cluster.bucket.delete([key for key in keys if key.startswith(ours)])
 
 
 def _goes_up_at_once(path: str, size: int) -> bool:

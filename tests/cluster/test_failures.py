@@ -63,6 +63,23 @@ def test_a_stalled_machine_changes_nothing(fleet):
     assert fleet.query("SELECT status FROM runs") == [("FAILURE",)]
 
 
+def test_a_piece_that_arrives_after_the_takeover_is_withdrawn(fleet, monkeypatch):
+    a, b = fleet.first_machine(), fleet.machine("b")
+    source, upload = a.add().script(_WAITS_HALFWAY), Bucket.upload
+
+    def stalled(bucket, key, file, size):
+        if key.endswith("Z.jsonl") and size:
+            monkeypatch.setattr(Bucket, "upload", upload)
+            run_out(fleet)
+            catch_up(b.home)
+        return upload(bucket, key, file, size)
+
+    monkeypatch.setattr(Bucket, "upload", stalled)
+    with pytest.raises(LeaseLost):
+        source.sync()
+    assert fleet.strays() == set()
+
+
 def test_a_lost_lease_stops_the_connector(fleet):
     a = fleet.first_machine(lease_seconds=20)
     source = a.add().script(_WAITS_HALFWAY)
