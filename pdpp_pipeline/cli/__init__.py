@@ -1,5 +1,7 @@
 """The `pdpp` command. Each command's module is imported only when it is used."""
 
+import atexit
+import gc
 import importlib
 import json
 import os
@@ -12,6 +14,7 @@ from pdpp_pipeline.cli.common import home_option
 from pdpp_pipeline.errors import PdppError, explain
 from pdpp_pipeline.text import printable
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 # By section of the help: each command, and the module that has a function of its name.
 _SECTIONS = {
     "Collect": {
@@ -99,6 +102,9 @@ def main() -> None:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     # Arrow's own allocator holds on to about 90 MB more in a large landing, and is no faster.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Imports make objects that last, which Python would search for cycles again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *gc.get_threshold()[1:])
+    atexit.register(gc.freeze)
     try:
         pdpp(prog_name="pdpp")
     except (PdppError, OSError) as error:
