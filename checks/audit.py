@@ -7,6 +7,7 @@ import duckdb
 from pdpp_pipeline.checks import completeness, drift, layer1, references, totals
 from pdpp_pipeline.checks.findings import Finding, Outcome, Problem, to_finding
 from pdpp_pipeline.checks.stored import StoredConnection, StoredStream
+from pdpp_pipeline.lake import duck
 from pdpp_pipeline.lake.delta import DamagedTable
 from pdpp_pipeline.names import TRACE
 from pdpp_pipeline.runs.planning import wanted_streams
@@ -61,7 +62,9 @@ def _outcomes(stream: StoredStream) -> Iterator[tuple[str, Outcome]]:
     for check, judge in STREAM_CHECKS.items():
         try:
             outcomes[check] = judge(stream)
-        except (DamagedTable, duckdb.IOException, duckdb.InvalidInputException) as error:
+        except (DamagedTable, duckdb.Error) as error:
+            if isinstance(error, duckdb.Error) and not duck.means_damage(error):
+                raise
             damage = damage or error
     if damage is not None:
         # DuckDB's messages can quote values, so only our own are passed on.

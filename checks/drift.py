@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 
 from pdpp_pipeline.checks.findings import FIRST_PLACES, Outcome, Problem
 from pdpp_pipeline.checks.stored import StoredStream
@@ -84,7 +83,7 @@ def _first_nulls(stream: StoredStream, field: str, run_id: str) -> list[Place]:
         WHERE _run_id = {sql_text(run_id)} AND {quoted(stream.layout.by_field[field].name)} IS NULL
           AND NOT coalesce(list_contains(json_keys(_rescued), {sql_text(field)}), false)
         ORDER BY _offset LIMIT {FIRST_PLACES}"""
-    with closing(duck.connect()) as database:
+    with duck.scratch() as database:
         return [Place(*row) for row in database.execute(query).fetchall()]
 
 
@@ -123,7 +122,7 @@ def _missing_keys(stream: StoredStream) -> Problem | None:
     def count(_: list[str]) -> dict[str, Problem]:
         keys = duck.parquet(table.paths)
         first = f"SELECT _run_id, _offset FROM {keys} ORDER BY ALL LIMIT {FIRST_PLACES}"
-        with closing(duck.connect()) as database:
+        with duck.scratch() as database:
             by_year = dict(
                 database.execute(f"SELECT year, count(*) FROM {keys} GROUP BY 1").fetchall()
             )

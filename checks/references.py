@@ -1,7 +1,6 @@
 """Foreign keys, from the manifest's relationships, whichever side declares them."""
 
 import os
-from contextlib import closing
 from dataclasses import dataclass
 
 import msgspec
@@ -156,7 +155,7 @@ def _arrived(parent: StoredStream, targets: list[_Target], values: set[str]) -> 
     names = " UNION ALL ".join(
         f"SELECT {_value(parent, f)} AS v FROM {parents}" for f, _ in targets
     )
-    with closing(duck.connect()) as database:
+    with duck.scratch() as database:
         query = f"SELECT DISTINCT v FROM ({names}) WHERE v IN (SELECT unnest(?))"
         return {value for (value,) in database.execute(query, [list(values)]).fetchall()}
 
@@ -191,7 +190,7 @@ def _count(
         FROM children {" ".join(joins)}
         WHERE v0 IS NOT NULL AND (({dangles}) OR {early}) GROUP BY file"""
     found = [_Dangling() for _ in files]
-    with closing(duck.connect(child.connection.home.staging / f"sql-{os.getpid()}")) as database:
+    with duck.scratch(child.connection.home.staging / f"sql-{os.getpid()}") as database:
         database.execute("SET threads = 1")  # A second would hold its own copy of the parents.
         for index, count, sent_early, places, *lists in database.execute(query).fetchall():
             first = [Place(*place) for place in places or ()]

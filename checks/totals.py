@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections import defaultdict
-from contextlib import closing
 
 import duckdb
 import msgspec
@@ -83,7 +82,7 @@ def judge_totals(stream: StoredStream) -> list[JudgedTotal]:
         if entry.found is None and entry.why_unknown is None:
             summed = None if total.measure == "count" else total.field
             by_shape[summed, tuple(sorted(total.where)), _time_field(stream, total)].append(entry)
-    with closing(duck.connect(connection.home.staging / f"sql-{os.getpid()}")) as database:
+    with duck.scratch(connection.home.staging / f"sql-{os.getpid()}") as database:
         for (summed, where, time_field), entries in by_shape.items():
             _measure(database, stream, entries, summed, where, time_field)
     forgotten = len(Forgotten.of(connection.home, connection.name).key_digests.get(stream.name, ()))

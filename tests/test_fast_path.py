@@ -146,6 +146,7 @@ def test_a_trace_lands_alike_with_every_shortcut_and_with_none(bench, monkeypatc
         monkeypatch.setattr(module, "CHUNK_BYTES", 3000 if module is not landing else 9000)
     monkeypatch.setattr(spool, "FILE_ROWS", 30)
     monkeypatch.setattr(resolution, "_KEYS_A_SLICE", 30)
+    monkeypatch.setattr(resolution, "PAGE_BYTES", 0)
     assert all_that_lands(bench, "quick", traces) == expected
     assert all(expected[f"_versions/{declared['name']}"] for declared in STREAMS)
     assert len(Tables(bench.home.lake / "quick").live("pairs").files) > 1

@@ -2,6 +2,7 @@
 
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
 from pdpp_pipeline.errors import PdppError
@@ -28,6 +29,22 @@ def test_damage_is_reported_and_a_rebuild_mends_it(bench, victim):
     assert "pdpp rebuild c" in source.finding("records_accounted").next_step
     rebuild(bench.home, "c", source.connection.manifest)
     assert (source.rows(), source.failing()) == (before, [])
+
+
+@pytest.mark.parametrize(("column", "word"), [("_key", b""), ("text", b""), ("text", b"words")])
+def test_a_run_does_not_build_on_a_damaged_page(bench, column, word):
+    """The last case is one changed letter, which only the page's checksum shows."""
+    source = bench.add()
+    source.send(record("a", text="some words that zstd will leave as they are"), record("b"))
+    (path,) = bench.home.lake.rglob("*.parquet")
+    footer, content = pq.read_metadata(path), bytearray(path.read_bytes())
+    page = footer.row_group(0).column(footer.schema.names.index(column))
+    content[content.index(word) if word else page.data_page_offset] ^= 0x0F
+    path.write_bytes(content)
+    with pytest.raises(PdppError, match=r"items cannot be read.*pdpp rebuild"):
+        source.send(record("b", text="new"))
+    bench.pdpp("rebuild", "c")
+    assert {row["text"][:10] for row in source.rows("text")} == {"some words", "new"}
 
 
 def test_the_lake_and_the_ledger_come_back_from_archived_traces_alone(bench):

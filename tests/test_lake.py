@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 import pyarrow as pa
+import pytest
 from deltalake import DeltaTable
 
 from pdpp_pipeline import api
@@ -173,7 +174,9 @@ def test_a_rejected_record_is_kept_with_its_reason_and_position(bench):
         assert Trace(bench.home, result.run_id).line_at(row["_offset"]).decode() == row["record"]
 
 
-def test_awkward_field_names_keep_their_values(bench):
+@pytest.mark.parametrize("page_bytes", [0, 2**20])
+def test_awkward_field_names_keep_their_values(bench, monkeypatch, page_bytes):
+    monkeypatch.setattr("pdpp_pipeline.lake.resolution.PAGE_BYTES", page_bytes)
     names = [
         "select",
         'a"b',
@@ -188,13 +191,13 @@ def test_awkward_field_names_keep_their_values(bench):
         "",
         "é*",
     ]
-    names += ["file_index", "^a.*$", "key", "row"]
+    names += ["file_index", "^a.*$", "key", "row", "c0", "file_row_number"]
     fields = {name: {"type": "string", "maxLength": 2} for name in names}
     source = bench.add(stream(fields=fields, required=["id", *names]))
-    for suffix in ("", "!"):
+    for suffix, outcome in ("", "inserted"), ("", "unchanged"), ("!", "updated"):
         message = record("a")
         message["data"] |= {name: f"{n}{suffix}" for n, name in enumerate(names)}
-        source.send(message)
+        assert source.send(message).streams["items"][outcome] == 1
     (row,) = source.rows()
     assert list(row.values())[1 : len(names) + 1] == [f"{n}!" for n in range(len(names))]
     assert (row["Name"], row["name__2"], row["_key"]) == ("5!", "6!", "a")

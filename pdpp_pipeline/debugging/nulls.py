@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Literal
 
 import duckdb
@@ -137,10 +137,12 @@ def why_null(connection: Connection, stream_name: str, field: str) -> NullReport
 
 @contextmanager
 def _database(connection: Connection, live: Table) -> Iterator[duckdb.DuckDBPyConnection]:
-    with closing(duck.connect(connection.home.staging / "sql")) as database:
+    with duck.scratch(connection.home.staging / "sql") as database:
         try:
             yield database
-        except (duckdb.IOException, duckdb.InvalidInputException):
+        except duckdb.Error as error:
+            if not duck.means_damage(error):
+                raise
             raise DamagedTable(live.path, "a file is damaged") from None
 
 

@@ -1,7 +1,5 @@
 """From a row back to the bytes that it came from."""
 
-from contextlib import closing
-
 import msgspec
 
 from pdpp_pipeline.lake import duck
@@ -26,7 +24,7 @@ def lines_behind(connection: Connection, stream: str, key: str) -> list[SourceLi
         "'tombstone'": tables.side(stream, "tombstones"),
     }
     found = []
-    with closing(duck.connect()) as database:
+    with duck.scratch() as database:
         for state, table in states.items():
             if table.files:
                 rows = duck.parquet(table.paths)

@@ -4,7 +4,6 @@ import hashlib
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +100,7 @@ def _against_a_rebuild(home: Home, name: str) -> list[Diagnosis]:
             scratch.journal(name).parent.mkdir()
             shutil.copy(home.journal(name), scratch.journal(name))
         rebuild(scratch, name, manifest_of(home, name))
-        with closing(duck.connect()) as database:
+        with duck.scratch() as database:
             rows = list(_table_problems(database, home, scratch, name))
         stored, derived = _ledger_facts(home, name), _ledger_facts(scratch, name)
     finally:

@@ -6,7 +6,6 @@ first and its last. That is why a rebuild, even of a lost ledger, comes to the s
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -150,7 +149,7 @@ def _cited_by_the_ledger(ledger: Ledger) -> Iterator[str | None]:
 def _cited_by_tables(home: Home, name: str) -> set[str]:
     """A rebuild under a changed manifest can give rows to a run that first had none."""
     tables, cited = Tables(home.lake / name), set()
-    with closing(duck.connect()) as database:
+    with duck.scratch() as database:
         for folder in tables.all_folders():
             if paths := Table(tables.root / folder).paths:
                 query = f"SELECT DISTINCT {_RUN_COLUMNS} FROM {duck.parquet(paths)}"

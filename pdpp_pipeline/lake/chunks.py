@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 CHUNK_BYTES = 8 * 2**20
+PAGE_BYTES = 2**20  # Longer pages pack a little better, but one row costs the reading of its page.
 # A changed row costs a rewrite of its file, so files stay modest.
 FILE_BYTES = 128 * 2**20
 FILE_ROWS = 250_000

@@ -31,7 +31,7 @@ _LAYOUT_KEY = "pdpp.layout"
 
 class DamagedTable(PdppError):
     def __init__(self, path: Path, cause: object) -> None:
-        self.cause = str(cause).partition("\n")[0]
+        self.cause = str(cause).partition("\n")[0].rstrip(".: ")
         super().__init__(
             f"The table {path} cannot be read: {self.cause}."
             " Make it again from the traces with `pdpp rebuild`."
@@ -96,9 +96,16 @@ class Table:
             with self._reading():
                 return reader.read_row_group(group, columns, use_threads=False)
 
-        with self._reading(), pq.ParquetFile(self.path / file.path) as reader:
+        path = self.path / file.path
+        with self._reading(), pq.ParquetFile(path, page_checksum_verification=True) as reader:
             for group in range(reader.num_row_groups):
                 yield Unread(reader.metadata.row_group(group).num_rows, partial(read, group))
+
+    def read_through(self) -> None:
+        """Raises `DamagedTable` if any page is not as it was written."""
+        for file in self.files:
+            for chunk in self.unread_chunks(file):
+                chunk.read()
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -1,7 +1,6 @@
 """Digests of stored rows. They add up, so a year's digest does not depend on its files."""
 
 from collections.abc import Iterable
-from contextlib import closing
 
 from pdpp_pipeline.account import KeySet
 from pdpp_pipeline.lake import duck
@@ -15,7 +14,7 @@ def file_digest(table: Table, file: DataFile) -> KeySet:
     aliases = [f"c{index}" for index in range(len(names))]
     query = f"SELECT sum(md5_number_lower(json_array({', '.join(aliases)})::VARCHAR)) FROM chunk"
     parts = []
-    with closing(duck.connect()) as database:
+    with duck.scratch() as database:
         for chunk in table.chunks(file):
             database.register("chunk", chunk.select(names).rename_columns(aliases))
             ((digest,),) = database.execute(query).fetchall()

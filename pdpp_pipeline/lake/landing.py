@@ -1,9 +1,10 @@
 """Landing one run: batches of records in, a plan of table changes out."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import duckdb
 import pyarrow as pa
@@ -12,14 +13,14 @@ from pdpp_pipeline.account import StreamLanding
 from pdpp_pipeline.durable import remove_folder
 from pdpp_pipeline.lake.absence import keys_by_year, update_missing
 from pdpp_pipeline.lake.chunks import CHUNK_BYTES
-from pdpp_pipeline.lake.delta import DamagedTable, delta_schema
+from pdpp_pipeline.lake.delta import delta_schema
 from pdpp_pipeline.lake.layout import Layout
 from pdpp_pipeline.lake.merge import Merge
 from pdpp_pipeline.lake.plan import STAGED_FILES, Plan, TableChange
 from pdpp_pipeline.lake.resolution import Databases, Resolution
 from pdpp_pipeline.lake.rows import year_of
 from pdpp_pipeline.lake.spool import StreamSpool
-from pdpp_pipeline.lake.tables import REJECTED, REJECTED_SCHEMA, Tables, folder_of
+from pdpp_pipeline.lake.tables import REJECTED, REJECTED_SCHEMA, Side, Tables, folder_of
 from pdpp_pipeline.lake.threads import Background
 from pdpp_pipeline.lake.writer import FileWriter
 from pdpp_pipeline.names import table_name
@@ -73,7 +74,8 @@ class Landing:
         self._background.close()
         for spool in self._spools.values():
             spool.close()
-        with closing(Databases(self._staging / "spill")) as databases:
+        with ExitStack() as stack:
+            databases = Databases(self._staging / "spill", stack)
             for stream in self._layouts:
                 changes += self._changes(stream, databases, full_within.get(stream), with_key_sets)
         found = {stream: sorted(keys) for stream, keys in self._found.items()}
@@ -91,10 +93,10 @@ class Landing:
             resolution = Resolution(self._spools[stream], live, databases)
             try:
                 yield from self._merge(resolution, full_within, with_key_sets)
-            except (duckdb.IOException, duckdb.InvalidInputException) as error:
-                if str(live.path) not in str(error):
-                    raise
-                raise DamagedTable(live.path, error) from None
+            except duckdb.Error:  # Its words for a damaged file need not name the file.
+                for table in (live, *(self._tables.side(stream, side) for side in get_args(Side))):
+                    table.read_through()
+                raise
         elif not live.exists:
             yield TableChange(folder_of(stream), delta_schema(layout.schema, layout, True), [])
 

@@ -4,7 +4,6 @@ import base64
 import csv
 import io
 from collections.abc import Iterator
-from contextlib import closing
 from datetime import date, datetime, time
 from itertools import chain
 from typing import Any
@@ -64,7 +63,7 @@ def text_rows(relation: DuckDBPyRelation) -> Iterator[list[Any]]:
 
 def _rows(relation: DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
     """Only Arrow output streams. DuckDB still makes the Python values, since it knows its types."""
-    with closing(duck.connect()) as converter:
+    with duck.scratch() as converter:
         for batch in relation.to_arrow_reader(_BATCH_ROWS):
             names = [f"c{index}" for index in range(batch.num_columns)]
             yield from converter.from_arrow(pa.table(batch.columns, names=names)).fetchall()

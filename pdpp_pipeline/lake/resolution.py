@@ -7,6 +7,7 @@ stored file. Most records have a key that nobody else has, and never get as far 
 import threading
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pdpp_pipeline.lake import duck
-from pdpp_pipeline.lake.chunks import CHUNK_BYTES, Unread, in_chunks, take
+from pdpp_pipeline.lake.chunks import CHUNK_BYTES, PAGE_BYTES, Unread, in_chunks, take
 from pdpp_pipeline.lake.delta import DataFile, Table
 from pdpp_pipeline.lake.layout import NO_YEAR, Layout
 from pdpp_pipeline.lake.spool import StreamSpool
@@ -79,24 +80,19 @@ _APPEND_ONLY = f"""
 
 
 class Databases:
-    """Opened when first needed and shared by a run's streams, since opening one is slow."""
+    """Opened when first needed, and shared by a run's streams."""
 
-    def __init__(self, spill_folder: Path) -> None:
-        self._spill_folder = spill_folder
+    def __init__(self, spill_folder: Path, stack: ExitStack) -> None:
+        self._spill_folder, self._stack = spill_folder, stack
 
     @cached_property
     def keys(self) -> duckdb.DuckDBPyConnection:
-        return duck.connect(self._spill_folder)
+        return self._stack.enter_context(duck.scratch(self._spill_folder))
 
     @cached_property
     def rows(self) -> duckdb.DuckDBPyConnection:
         """Whole rows pass through this one, so it may not have the other's memory limit."""
-        return duck.connect()
-
-    def close(self) -> None:
-        for name in ("keys", "rows"):
-            if name in vars(self):
-                vars(self).pop(name).close()
+        return self._stack.enter_context(duck.scratch())
 
 
 class Resolution:
@@ -113,8 +109,8 @@ class Resolution:
         self.spool, self.live = spool, live
         self.database, self._databases = databases.keys, databases
         self.database.execute(
-            "USE memory.main; DROP SCHEMA IF EXISTS stream CASCADE;"
-            " CREATE SCHEMA stream; USE memory.stream"
+            "USE scratch.main; DROP SCHEMA IF EXISTS stream CASCADE;"
+            " CREATE SCHEMA stream; USE scratch.stream"
         )
         self._turn = threading.Lock()  # A connection serves one thread at a time.
         self._picked: list[pa.Table] = []
@@ -127,8 +123,12 @@ class Resolution:
             CREATE TABLE wanted AS
             FROM (SELECT part, "row" FROM held UNION ALL SELECT part, "row" FROM contested)
             WHERE "row" IS NOT NULL""")
-        in_parallel(self._pick, [part for (part,) in self.rows("SELECT DISTINCT part FROM wanted")])
+        parts = [part for (part,) in self.rows("SELECT DISTINCT part FROM wanted")]
+        long = {part for part in parts if part < 0 and self.file_of(part).size > PAGE_BYTES}
+        in_parallel(self._pick, [part for part in parts if part not in long])
         self._digest_picked()
+        for part in long:
+            self._digest_in_place(part)
         self.drop("repeated", "wanted")
         if self.spool.layout.append_only:
             self.database.execute(_APPEND_ONLY)
@@ -179,8 +179,22 @@ class Resolution:
     def _digest_picked(self) -> None:
         if self._picked:
             rows, self._picked = pa.concat_tables(self._picked), []
-            self.database.register("fresh", self._digests(rows, 'part, "row"'))
-            self.database.execute("INSERT INTO digests FROM fresh")
+            self._keep_digests(self._digests(rows, 'part, "row"'))
+
+    def _digest_in_place(self, part: int) -> None:
+        """DuckDB skips the pages that hold no wanted row, where Arrow would unpack them all."""
+        layout, digester = self.spool.layout, self._databases.rows
+        wanted = self.database.sql(f'SELECT "row" FROM wanted WHERE part = {part}')
+        digester.register("wanted", wanted.to_arrow_table())
+        file = duck.parquet([self.live.path / self.file_of(part).path])
+        rows = f"""(SELECT *, file_row_number FROM {file} stored({", ".join(_aliases(layout))})
+                    SEMI JOIN wanted ON file_row_number = wanted."row")"""
+        digests = digester.sql(_digest_query(layout, f"{part}, file_row_number", rows))
+        self._keep_digests(digests.to_arrow_table())
+
+    def _keep_digests(self, digests: pa.Table) -> None:
+        self.database.register("fresh", digests)
+        self.database.execute("INSERT INTO digests FROM fresh")
 
     def _aliased(self, rows: pa.Table) -> pa.Table:
         """Positional names: DuckDB would trip over some of the owner's."""
@@ -190,7 +204,7 @@ class Resolution:
     def _digests(self, rows: pa.Table, beside: str) -> pa.Table:
         digester = self._databases.rows
         digester.register("chunk", rows)
-        digests = digester.sql(_digest_query(self.spool.layout, beside)).to_arrow_table()
+        digests = digester.sql(_digest_query(self.spool.layout, beside, "chunk")).to_arrow_table()
         digester.unregister("chunk")
         return digests
 
@@ -241,7 +255,7 @@ def _aliases(layout: Layout) -> list[str]:
     return [f"c{index}" for index in range(len(layout.columns))]
 
 
-def _digest_query(layout: Layout, beside: str) -> str:
+def _digest_query(layout: Layout, beside: str, source: str) -> str:
     """`filled` has a 1 for each field that has a value, or had one before an earlier update."""
     columns = _aliases(layout)
     # Times as numbers: formatting them would cost more than all the rest.
@@ -257,4 +271,4 @@ def _digest_query(layout: Layout, beside: str) -> str:
     ]
     filled = "NULL::VARCHAR" if layout.append_only else f"concat({', '.join(marks)})"
     content = f"json_array({', '.join(values)}, _rescued, _absent)"
-    return f"SELECT {beside}, unhex(md5({content})) AS digest, {filled} AS filled FROM chunk"
+    return f"SELECT {beside}, unhex(md5({content})) AS digest, {filled} AS filled FROM {source}"

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pdpp_pipeline.durable import sync_path
-from pdpp_pipeline.lake.chunks import CHUNK_BYTES, FILE_BYTES, FILE_ROWS
+from pdpp_pipeline.lake.chunks import CHUNK_BYTES, FILE_BYTES, FILE_ROWS, PAGE_BYTES
 from pdpp_pipeline.lake.delta import DataFile, year_folder
 
 _NEVER_REPEATS = ("_key", "_offset")
@@ -81,10 +81,10 @@ class FileWriter:
             compression="zstd",
             compression_level=3,
             use_dictionary=repetitive,
-            # Text packs better, and sooner, in long pages with no lengths between its values.
+            # Text packs better, and sooner, with no lengths between its values.
             column_encoding=dict.fromkeys(texts, "DELTA_LENGTH_BYTE_ARRAY")
             | {"_offset": "DELTA_BINARY_PACKED"},
-            data_page_size=CHUNK_BYTES,
+            data_page_size=PAGE_BYTES,
             write_page_checksum=True,
         )
 
