@@ -39,7 +39,8 @@ def test_a_run_does_not_build_on_a_damaged_page(bench, column, word):
     (path,) = bench.home.lake.rglob("*.parquet")
     footer, content = pq.read_metadata(path), bytearray(path.read_bytes())
     page = footer.row_group(0).column(footer.schema.names.index(column))
-    content[content.index(word) if word else page.data_page_offset] ^= 0x0F
+    start, end = page.data_page_offset, page.data_page_offset + page.total_compressed_size
+    content[content.rindex(word, start, end) if word else start] ^= 0x0F
     path.write_bytes(content)
     with pytest.raises(PdppError, match=r"items cannot be read.*pdpp rebuild"):
         source.send(record("b", text="new"))

@@ -22,6 +22,10 @@ _PRELOADED = [
     *("cli.sync", "cli.prune", "cli.forget", "cli.replay", "cli.sql", "cli.audit", "cli.progress"),
     *("assets.housekeeping", "housekeeping.forget", "lake.views", "lake.output"),
 ]
+_PRELOADED_LIBRARIES = [  # Those that are imported only in the middle of a command.
+    *(f"dagster._core.storage.{part}" for part in ("runs", "event_log", "schedules")),
+    *("dagster._core.storage.sqlite_storage", "dagster._core.run_coordinator", "pandera.pyarrow"),
+]
 _PR_SET_CHILD_SUBREAPER = 36
 _SECONDS_FOR_A_COMMAND, _SECONDS_FOR_ITS_CHILDREN = 600, 60
 
@@ -77,8 +81,8 @@ class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
 
 
 def main():
-    for name in _PRELOADED:
-        importlib.import_module(f"pdpp_pipeline.{name}")
+    for name in (*(f"pdpp_pipeline.{name}" for name in _PRELOADED), *_PRELOADED_LIBRARIES):
+        importlib.import_module(name)
     gc.freeze()
     with _Server(sys.argv[1], _Job) as server:
         print("ready", flush=True)
