@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of processes, each of which would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-system test-durability benchmark install
 
@@ -32,5 +34,5 @@ lint: install
 	$(BIN)/lint-imports
 
 benchmark: install
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[benchmark]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.landing $(ARGS)
