@@ -12,7 +12,7 @@ from pdpp_pipeline.ledger.runs import StoredRun
 from pdpp_pipeline.ledger.summaries import remembered
 from pdpp_pipeline.ledger.totals import total_id
 from pdpp_pipeline.protocol.judge import Judge
-from pdpp_pipeline.runs.intake import pour
+from pdpp_pipeline.runs.pouring import pour
 from pdpp_pipeline.traces.store import Trace
 
 _VERSION = "1"  # Raise it when the shape of the same run would come out differently.

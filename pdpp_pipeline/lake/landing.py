@@ -18,7 +18,7 @@ from pdpp_pipeline.lake.layout import Layout
 from pdpp_pipeline.lake.merge import Merge
 from pdpp_pipeline.lake.plan import STAGED_FILES, Plan, TableChange
 from pdpp_pipeline.lake.resolution import Databases, Resolution
-from pdpp_pipeline.lake.rows import year_of
+from pdpp_pipeline.lake.rows import Typed, year_of
 from pdpp_pipeline.lake.spool import StreamSpool
 from pdpp_pipeline.lake.tables import REJECTED, REJECTED_SCHEMA, Side, Tables, folder_of
 from pdpp_pipeline.lake.threads import Background
@@ -55,14 +55,23 @@ class Landing:
             self._spool(stream).add(records)
             if stream in self._sought:
                 self._found[stream] |= self._sought[stream].intersection(records.keys)
-        self._held_bytes += batch.size
+        self._write_when_full(batch.size)
+        if batch.rejections:
+            self._reject(batch.rejections)
+
+    def add_typed(self, pieces: list[tuple[str, Typed]], size: int) -> None:
+        """None of their streams may have sought keys. `size` is that of their lines."""
+        for stream, piece in pieces:
+            self._spool(stream).add_typed(piece)
+        self._write_when_full(size)
+
+    def _write_when_full(self, more_bytes: int) -> None:
+        self._held_bytes += more_bytes
         # A sparse record is far larger as a row than as a line.
         typed_bytes = sum(spool.typed_bytes for spool in self._spools.values())
         if max(self._held_bytes, typed_bytes) >= CHUNK_BYTES:
             self._held_bytes = 0
             self._background.start(partial(_in_turn, [s.detach() for s in self._spools.values()]))
-        if batch.rejections:
-            self._reject(batch.rejections)
 
     def plan(
         self, sequence: int, full_within: Mapping[str, TimeRange], with_key_sets: bool

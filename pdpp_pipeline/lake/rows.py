@@ -3,29 +3,47 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from itertools import chain
-from typing import Any
+from itertools import chain, compress
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pdpp_pipeline.lake.layout import INSTANT, NO_YEAR, Column, Layout
 from pdpp_pipeline.lake.values import to_array, to_json
+from pdpp_pipeline.protocol.batch import Records
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.protocol.times import moment_of
 
+RECORDS_WORTH_TYPING = 1000  # Arrow costs by the call, and a pipe brings few records at a time.
 _EMITTED_AT = Column("emitted_at", "_emitted_at", "date-time")
 
 
-def to_rows(
-    layout: Layout,
-    run_id: str,
-    keys: pa.Array,
-    offsets: pa.Array,
-    emitted_at: pa.Array,
-    data: list[Json],
+class Typed(NamedTuple):
+    upserts: tuple[pa.RecordBatch, pa.Array] | None  # The rows, and the year of each.
+    deletes: list[pa.Array] | None  # Their keys, offsets and times.
+
+
+def typed(layout: Layout, run_id: str, records: Records) -> Typed:
+    marks = [
+        pa.array(records.keys, pa.string()),
+        pa.array(records.offsets, pa.int64()),
+        _emission_times(records.emitted_at),
+    ]
+    data: list[Any] = records.data
+    deletes = None
+    if not all(data):
+        kept = [record is not None for record in data]
+        upserts = pa.array(kept)
+        deletes = [column.filter(pc.invert(upserts)) for column in marks]
+        marks, data = [column.filter(upserts) for column in marks], list(compress(data, kept))
+    return Typed(_to_rows(layout, run_id, marks, data) if data else None, deletes)
+
+
+def _to_rows(
+    layout: Layout, run_id: str, marks: list[pa.Array], data: list[Json]
 ) -> tuple[pa.RecordBatch, pa.Array]:
-    """The rows, and the year of each."""
+    keys, offsets, emitted_at = marks
     count = len(data)
     rescued: dict[int, Json] = defaultdict(dict)
     values, absent = _transpose(layout, data, rescued)
@@ -47,7 +65,7 @@ def to_rows(
     return rows, _years(layout, arrays.get(layout.time_field or ""), data)
 
 
-def emission_times(values: Sequence[Any]) -> pa.Array:
+def _emission_times(values: Sequence[Any]) -> pa.Array:
     """Whole runs share a few values, so each is read once. An unusable one becomes null."""
     if not set(map(type, values)) <= {str}:
         return pa.array([moment_of(value) for value in values], INSTANT)

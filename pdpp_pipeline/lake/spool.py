@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,11 +10,10 @@ import pyarrow.compute as pc
 
 from pdpp_pipeline.lake.chunks import CHUNK_BYTES, FILE_BYTES, FILE_ROWS, Unread
 from pdpp_pipeline.lake.layout import INSTANT, NO_YEAR, Layout
-from pdpp_pipeline.lake.rows import emission_times, to_rows
+from pdpp_pipeline.lake.rows import RECORDS_WORTH_TYPING, Typed, typed
 from pdpp_pipeline.lake.writer import BufferedParquet, buffered_file
 from pdpp_pipeline.protocol.batch import Records
 
-_RECORDS_WORTH_TYPING = 1000  # Arrow costs by the call, and a pipe brings few records at a time.
 _PART_SHARE = 0.8  # Of a file, so that a part's last batch still fits into it.
 # `row` is the place in the part. A delete has neither.
 _KEYS = pa.schema(
@@ -80,8 +78,12 @@ class StreamSpool:
 
     def add(self, records: Records) -> None:
         self._untyped.extend(records)
-        if len(self._untyped.keys) >= _RECORDS_WORTH_TYPING:
+        if len(self._untyped.keys) >= RECORDS_WORTH_TYPING:
             self._type()
+
+    def add_typed(self, piece: Typed) -> None:
+        self._type()
+        self._hold(piece)
 
     def detach(self) -> Callable[[], None]:
         """The writing of what is held now. Another thread may do it, but only in turn."""
@@ -108,21 +110,15 @@ class StreamSpool:
 
     def _type(self) -> None:
         records, self._untyped = self._untyped, Records()
-        if not records.keys:
-            return
-        keys = pa.array(records.keys, pa.string())
-        offsets = pa.array(records.offsets, pa.int64())
-        emitted_at = emission_times(records.emitted_at)
-        data = records.data
-        if not all(data):
-            kept = [record is not None for record in data]
-            upserts = pa.array(kept)
-            self._add_deletes(*(a.filter(pc.invert(upserts)) for a in (keys, offsets, emitted_at)))
-            keys, offsets, emitted_at = (a.filter(upserts) for a in (keys, offsets, emitted_at))
-            data = list(compress(data, kept))
-        if data:
-            self._typed.append(to_rows(self.layout, self._run_id, keys, offsets, emitted_at, data))  # type: ignore[arg-type]
-            self.typed_bytes += self._typed[-1][0].get_total_buffer_size()
+        if records.keys:
+            self._hold(typed(self.layout, self._run_id, records))
+
+    def _hold(self, piece: Typed) -> None:
+        if piece.deletes:
+            self._add_deletes(*piece.deletes)
+        if piece.upserts:
+            self._typed.append(piece.upserts)
+            self.typed_bytes += piece.upserts[0].get_total_buffer_size()
 
     def _add_deletes(self, keys: pa.Array, offsets: pa.Array, emitted_at: pa.Array) -> None:
         count = len(keys)
@@ -133,14 +129,14 @@ class StreamSpool:
         )
 
     def _write(
-        self, typed: list[tuple[pa.RecordBatch, pa.Array]], deletes: list[pa.RecordBatch]
+        self, upserts: list[tuple[pa.RecordBatch, pa.Array]], deletes: list[pa.RecordBatch]
     ) -> None:
         """In few calls, since a thread has to win the interpreter back after each."""
         keys = deletes
-        if typed:
-            rows = pa.concat_batches([rows for rows, _ in typed])
-            years = pa.concat_arrays([years for _, years in typed])
-            typed.clear()
+        if upserts:
+            rows = pa.concat_batches([rows for rows, _ in upserts])
+            years = pa.concat_arrays([years for _, years in upserts])
+            upserts.clear()
             counts = sorted((e["values"], e["counts"]) for e in years.value_counts().to_pylist())
             if len(counts) > 1:
                 rows = rows.take(pc.sort_indices(years))

@@ -1,5 +1,6 @@
 """What the protocol core makes of some bytes."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -44,3 +45,12 @@ class Batch:
     rejections: list[Rejection] = field(default_factory=list)
     messages: list[Said[Any]] = field(default_factory=list)
     size: int = 0  # Of the trace bytes that it came from.
+
+
+@dataclass
+class Sifted:
+    """What is left to judge of some lines, once their plain records are out. Lines count from 0."""
+
+    end: Position
+    received: Counter[str] = field(default_factory=Counter)
+    messages: list[tuple[Position, bytes]] = field(default_factory=list)

@@ -10,28 +10,18 @@ from typing import Any
 import msgspec
 
 from pdpp_pipeline.protocol import messages as wire
-from pdpp_pipeline.protocol.batch import FORGOTTEN, Batch, Records, Rejection
+from pdpp_pipeline.protocol.batch import FORGOTTEN, Batch, Records, Rejection, Sifted
 from pdpp_pipeline.protocol.decoding import UnreadableLine, decode_line, without_surrogates
 from pdpp_pipeline.protocol.framing import Line, LineSplitter, Overlong
 from pdpp_pipeline.protocol.keys import KeyRule, UnusableKey
 from pdpp_pipeline.protocol.manifest import Manifest
-from pdpp_pipeline.protocol.quick import decode_deep, shallow_decoder
+from pdpp_pipeline.protocol.quick import sift
 from pdpp_pipeline.protocol.report import Cursor, Ending, Fault, Limits, Position, Report, Said
 from pdpp_pipeline.protocol.rules import MessageRules, Violation, scope_departures
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.protocol.verdict import Verdict, decide
 
 NO_STREAM = "(none)"
-_NOT_PLAIN = (
-    msgspec.DecodeError,
-    UnicodeDecodeError,
-    RecursionError,
-    UnreadableLine,
-    UnusableKey,
-    KeyError,  # A stream that needs a closer look.
-    TypeError,  # An `Overlong`.
-    AttributeError,  # The same.
-)
 _FIX_IT = "Look at the trace there, and correct the connector."
 
 
@@ -52,7 +42,7 @@ class Judge:
     ) -> None:
         """`answered_at` is as in `Ending`; a live run fills it in as it goes."""
         self.report = Report()
-        self._manifest, self._start, self._limits = manifest, start, limits
+        self._manifest, self._start, self.limits = manifest, start, limits
         scopes = [scope for scope in start.scope.streams if scope.name in manifest.streams]
         self._key_rules = {
             scope.name: (key_rules or {}).get(scope.name)
@@ -69,7 +59,7 @@ class Judge:
     @property
     def must_stop(self) -> bool:
         """Whether the connector is to be ended. What it has already sent is still judged."""
-        too_many = self._bad_lines >= self._limits.max_bad_lines
+        too_many = self._bad_lines >= self.limits.max_bad_lines
         return self._violated or too_many or self._splitter.overflowing
 
     def feed(self, chunk: bytes) -> Batch:
@@ -96,58 +86,46 @@ class Judge:
     def verdict(self, ending: Ending) -> Verdict:
         return decide(self._manifest, self._start, self.report, ending)
 
+    @property
+    def plain_rules(self) -> dict[str, KeyRule]:
+        """Of the streams whose plain records need no closer look."""
+        rules = {} if self.report.done else self._key_rules
+        return {name: rule for name, rule in rules.items() if name not in self._narrowed}
+
+    def accept(self, sifted: Sifted) -> None:
+        """In place of `feed`, for whole lines that were sifted elsewhere by `plain_rules`."""
+        for at, line in sifted.messages:
+            self._unusual(line, Position(self._line + at.line, at.offset), Batch())
+        self._records += sifted.received.total()
+        self.report.received += sifted.received
+        self._line, self._offset = self._line + sifted.end.line, sifted.end.offset
+
     def _judge(self, lines: list[Any]) -> Batch:
-        """The hot loop: plain records stay in it, and all else goes to `_unusual`."""
         batch = Batch({name: Records() for name in self._key_rules})
-        targets = {
-            name: (rule.single_field, rule.key, batch.records[name])
-            for name, rule in self._key_rules.items()
-            if name not in self._narrowed and self.report.done is None
-        }
-        max_depth, offset, plain = self._limits.max_depth, self._offset, 0
-        decode_shallow = shallow_decoder(max_depth)
-        for number, line in enumerate(lines, self._line):
-            try:
-                try:
-                    record = decode_shallow(line)
-                except msgspec.ValidationError:
-                    record = decode_deep(line, max_depth)
-                field, key_of, records = targets[record.stream]
-                key, data = record.key, record.data
-                deleted = record.op == "delete"
-                if not (type(key) is str and key and key == data.get(field)):  # type: ignore[arg-type]
-                    key = key_of(key, data, deleted)
-                    if key != record.key and type(record.key) is not list:
-                        raise KeyError  # To be noted as a departure.
-            except _NOT_PLAIN:
-                self._records, plain = self._records + plain, 0
-                self._unusual(line, Position(number, offset), batch)
-                offset += len(line)
-                if self.report.done:
-                    targets = {}
-                continue
-            records.keys.append(key)
-            records.offsets.append(offset)
-            records.emitted_at.append(record.emitted_at)
-            records.data.append(None if deleted else data)
-            offset += len(line)
-            plain += 1
-        self._records += plain
-        self._line, self._offset = self._line + len(lines), offset
+        first, rules = self._line, self.plain_rules
+        start = Position(first, self._offset)
+        self._offset += sum(map(len, lines))
+        for at in sift(lines, start, rules, batch.records, self.limits.max_depth):
+            self._records, self._line = self._records + at.line - self._line, at.line + 1
+            self._unusual(lines[at.line - first], at, batch)
+            if self.report.done:
+                rules.clear()
+        self._records += first + len(lines) - self._line
+        self._line = first + len(lines)
         batch.records = {name: records for name, records in batch.records.items() if records.keys}
         self.report.received.update({name: len(r.keys) for name, r in batch.records.items()})
         return batch
 
     def _unusual(self, line: Line, at: Position, batch: Batch) -> None:
         if isinstance(line, Overlong):
-            limit = self._limits.max_line_bytes
+            limit = self.limits.max_line_bytes
             self._violated = True
             problem = f"a line is longer than {limit:,} bytes (the setting max_line_bytes)"
             self._unreadable(at, limit, problem, "line_too_long")
             return
         line = line.removesuffix(b"\n")
         try:
-            message = decode_line(line, self._limits.max_depth)
+            message = decode_line(line, self.limits.max_depth)
         except UnreadableLine as error:
             # Within a literal such as `false`, or a character's bytes, of the line's end.
             if error.column >= len(line) - 6 and line.lstrip().startswith(b"{"):
@@ -240,5 +218,5 @@ class Judge:
         self._fault(Fault("violation", f"Protocol violation: {problem}. {_FIX_IT}", *at, code))
 
     def _fault(self, fault: Fault) -> None:
-        if len(self.report.faults) < self._limits.max_bad_lines:
+        if len(self.report.faults) < self.limits.max_bad_lines:
             self.report.faults.append(fault)

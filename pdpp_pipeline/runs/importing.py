@@ -19,7 +19,7 @@ from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.messages import Start
 from pdpp_pipeline.protocol.report import Ending
 from pdpp_pipeline.results import RunResult
-from pdpp_pipeline.runs.intake import pour
+from pdpp_pipeline.runs.pouring import pour
 from pdpp_pipeline.runs.recovery import bring_up_to_date
 from pdpp_pipeline.runs.settling import begin, settle
 from pdpp_pipeline.runtime.masking import Masker, Secrets

@@ -1,8 +1,6 @@
 """From a trace's bytes to a plan for the lake. Sync, import, recovery and rebuild all use it."""
 
-import gc
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from itertools import compress
 from pathlib import Path
 
@@ -16,7 +14,6 @@ from pdpp_pipeline.lake.tables import Tables
 from pdpp_pipeline.ledger.evidence import JudgedRun
 from pdpp_pipeline.protocol.batch import FORGOTTEN, Batch, Records, Rejection
 from pdpp_pipeline.protocol.decoding import decode_line, without_surrogates
-from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.report import Position
 from pdpp_pipeline.traces.redaction import forget_lines, keys_claimed
@@ -36,12 +33,19 @@ class Intake:
         layouts: Mapping[str, Layout],
         sought_keys: Mapping[str, set[str]],
     ) -> None:
-        self._trace = trace
+        self._trace, self.run_id = trace, trace.run_id
         self._landing = Landing(tables, staging, layouts, trace.run_id, sought_keys)
         self._forgotten = Forgotten.of(trace.home, trace.connection)
         self._layouts, self._max_depth = layouts, trace.notes().limits.max_depth
         self._to_forget: dict[int, str] = {}
         self._keys_held_back: dict[str, set[str]] = {}
+        # Of the streams whose keys nobody has to see, so that they may come to `add_typed`.
+        self.unwatched = {
+            stream: layout
+            for stream, layout in layouts.items()
+            if not (sought_keys.get(stream) or self._forgotten.touches(stream))
+        }
+        self.add_typed = self._landing.add_typed
 
     def add(self, batch: Batch) -> None:
         batch.rejections[:] = map(self._unless_forgotten, batch.rejections)
@@ -109,25 +113,3 @@ class Intake:
 def _forgotten_at(stream: str, offset: int) -> Rejection:
     """Without a line number, which a live run does not know: a rebuild must give the same row."""
     return Rejection(stream, Position(0, offset), FORGOTTEN, "the owner forgot it", b"", {})
-
-
-def pour(chunks: Iterable[bytes], judge: Judge, intake: Intake | None) -> None:
-    with rare_garbage_collection():
-        for chunk in chunks:
-            batch = judge.feed(chunk)
-            if intake is not None:
-                intake.add(batch)
-        batch = judge.flush()
-        if intake is not None:
-            intake.add(batch)
-
-
-@contextmanager
-def rare_garbage_collection() -> Iterator[None]:
-    """Records hold no cycles, and searching them for some costs a third of a landing."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, *thresholds[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)

@@ -24,8 +24,9 @@ from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.keys import ChangedKeyRule
 from pdpp_pipeline.protocol.manifest import Manifest, Stream
 from pdpp_pipeline.runs.actions import apply_action
-from pdpp_pipeline.runs.intake import Intake, layouts_of, pour
+from pdpp_pipeline.runs.intake import Intake, layouts_of
 from pdpp_pipeline.runs.pending import rebuild_marker
+from pdpp_pipeline.runs.pouring import pour
 from pdpp_pipeline.runs.sealing import seal_frozen_years
 from pdpp_pipeline.runs.settling import add_to_facts, close, enter
 from pdpp_pipeline.traces.store import Trace, sequence_of, traces_of

@@ -23,8 +23,9 @@ from pdpp_pipeline.locks import committing
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.results import RunResult, notes_on
-from pdpp_pipeline.runs.intake import Intake, layouts_of, pour
+from pdpp_pipeline.runs.intake import Intake, layouts_of
 from pdpp_pipeline.runs.pending import run_marker
+from pdpp_pipeline.runs.pouring import pour
 from pdpp_pipeline.runs.sealing import seal_frozen_years
 from pdpp_pipeline.spans.log import SpanLog
 from pdpp_pipeline.spans.model import PUBLISH, STATE_SET

@@ -24,9 +24,10 @@ from pdpp_pipeline.protocol.messages import Start
 from pdpp_pipeline.protocol.report import Ending
 from pdpp_pipeline.results import RunResult
 from pdpp_pipeline.runs.inputs import input_state, reads_files
-from pdpp_pipeline.runs.intake import Intake, rare_garbage_collection
+from pdpp_pipeline.runs.intake import Intake
 from pdpp_pipeline.runs.planning import plan_start, wanted_streams
 from pdpp_pipeline.runs.policy import login_refusal
+from pdpp_pipeline.runs.pouring import rare_garbage_collection
 from pdpp_pipeline.runs.recovery import bring_up_to_date
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.settling import begin, settle
