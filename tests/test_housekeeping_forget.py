@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pyarrow.parquet as pq
 import pytest
@@ -123,6 +124,15 @@ def test_a_crash_is_finished_by_running_it_again(bench, source, monkeypatch, pla
     assert holders(bench.home, *TELLING) == []
     assert source.keys() == ["keep", "late"]
     assert "records_accounted" not in source.failing()
+
+
+def test_files_whose_table_has_lost_its_log_go_too(bench):
+    source = bench.add()
+    source.send(record("keep"), record(KEY, text=FIRST), record(KEY, text=SECOND), delete(KEY))
+    for log in bench.home.lake.glob("c/_*/items/_delta_log"):
+        shutil.rmtree(log)
+    forget(bench.home, "c", "items", KEY)
+    assert (holders(bench.home, *TELLING), source.keys()) == ([], ["keep"])
 
 
 def test_a_stream_goes_and_is_no_longer_asked_for(bench):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
 import duckdb
 import pyarrow as pa
@@ -20,7 +19,7 @@ from pdpp_pipeline.lake.plan import STAGED_FILES, Plan, TableChange
 from pdpp_pipeline.lake.resolution import Databases, Resolution
 from pdpp_pipeline.lake.rows import Typed, year_of
 from pdpp_pipeline.lake.spool import StreamSpool
-from pdpp_pipeline.lake.tables import REJECTED, REJECTED_SCHEMA, Side, Tables, folder_of
+from pdpp_pipeline.lake.tables import REJECTED, REJECTED_SCHEMA, SIDES, Tables, folder_of
 from pdpp_pipeline.lake.threads import Background
 from pdpp_pipeline.lake.writer import FileWriter
 from pdpp_pipeline.names import table_name
@@ -103,7 +102,7 @@ class Landing:
             try:
                 yield from self._merge(resolution, full_within, with_key_sets)
             except duckdb.Error:  # Its words for a damaged file need not name the file.
-                for table in (live, *(self._tables.side(stream, side) for side in get_args(Side))):
+                for table in (live, *(self._tables.side(stream, side) for side in SIDES)):
                     table.read_through()
                 raise
         elif not live.exists:

@@ -54,3 +54,9 @@ class Tables:
     def all_folders(self) -> list[str]:
         logs = [*self.root.glob("*/_delta_log"), *self.root.glob("_*/*/_delta_log")]
         return sorted(log.parent.relative_to(self.root).as_posix() for log in logs)
+
+    def all_folders_and_remains(self) -> list[str]:
+        """Also those that have lost their log, as when their removal was interrupted."""
+        sides = [path for side in SIDES for path in self.root.glob(f"_{side}/*/")]
+        paths = [*self.live_folders(), *self.root.glob(f"{REJECTED}/"), *sides]
+        return sorted(path.relative_to(self.root).as_posix() for path in paths)

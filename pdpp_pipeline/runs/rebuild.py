@@ -144,7 +144,7 @@ class _Builder:
 
 
 def _adopt(built: Tables, target: Tables, sequence: int) -> None:
-    for folder in sorted({*built.all_folders(), *target.all_folders()}):
+    for folder in sorted({*built.all_folders(), *target.all_folders_and_remains()}):
         new, path = Table(built.root / folder), target.root / folder
         try:
             old = Table(path)
