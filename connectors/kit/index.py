@@ -120,9 +120,10 @@ def open_index(run: Run, schema: str = "", version: int = 1) -> Iterator[Index]:
                 )
             elif found != wanted:
                 # It may hold the only memory of exports that are gone, so it is not reset unasked.
+                step = "Upgrade the connector." if found > wanted else remedy
                 raise Failure(
                     "index_format",
-                    f"{path} has format {found}, and this connector reads {wanted}. {remedy}",
+                    f"{path} has format {found}, and this connector reads {wanted}. {step}",
                 )
             yield Index(run, db)
     except sqlite3.DatabaseError as error:

@@ -148,7 +148,8 @@ def test_a_family_is_replaced_only_by_a_rank_as_high(connector):
 
 def test_an_index_of_another_format_or_a_damaged_one_is_refused(connector):
     notes = connector('with open_index(run, version=run.options["version"]): pass')
-    notes.sync(version=1)
-    notes.sync(version=2, fails="index_format")
+    notes.sync(version=2)
+    assert "Upgrade" in notes.sync(version=1, fails="index_format").error["message"]
+    assert "Delete it" in notes.sync(version=3, fails="index_format").error["message"]
     write(notes.work_dir, {"index.sqlite": "rubbish" * 100})
     assert "index.sqlite" in notes.sync(fails="index_damaged").error["message"]

@@ -6,8 +6,10 @@ import re
 import pyarrow.parquet as pq
 import pytest
 
-from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.cassettes import replay_server
+from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.settings.secrets import SecretStore
+from pdpp_pipeline.singer.known_keys import KnownKeys
 from pdpp_pipeline.webhooks.inbox import Inbox
 from tests.durability.commands import captured
 from tests.durability.damage import last_trace, live_table, replace_in, run_sql
@@ -91,3 +93,13 @@ def test_newer_secrets_and_deliveries_are_refused(scene):
     for read in (lambda: secrets.get("TOKEN"), inbox.take):
         with pytest.raises(UsageError, match="Upgrade pdpp-pipeline"):
             read()
+
+
+def test_a_newer_cassette_and_a_tap_s_newer_keys_are_refused(tmp_path):
+    cassette, keys = tmp_path / "cassette", tmp_path / "keys.sqlite"
+    cassette.write_text('{"cassette": 2}\n')
+    run_sql(keys, "PRAGMA user_version = 2")
+    with pytest.raises(UsageError, match="Upgrade pdpp-pipeline"), replay_server(cassette):
+        pass
+    with pytest.raises(PdppError, match="Upgrade pdpp-pipeline"):
+        KnownKeys(keys, "run")
