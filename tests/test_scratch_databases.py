@@ -1,5 +1,8 @@
 """A DuckDB instance is used again, and nothing of its last use may show."""
 
+import subprocess
+import sys
+
 import duckdb
 import pyarrow as pa
 import pytest
@@ -34,3 +37,25 @@ def test_what_was_spilled_is_gone_and_the_next_user_has_its_own_folder(tmp_path)
     with duck.scratch(second) as database:
         assert setting(database, "temp_directory") == str(second)
         assert setting(database, "threads") == 2
+
+
+_FORKS = """
+import os, signal
+from pdpp_pipeline.lake import duck
+
+def use():
+    with duck.scratch() as database:
+        print(*database.execute("SELECT count(*) FROM range(1_000_000)").fetchone(), flush=True)
+
+use()
+if os.fork():
+    print(os.wait()[1])
+else:
+    signal.alarm(60)
+    use()
+"""
+
+
+def test_a_program_that_forks_afterwards_ends():
+    printed = subprocess.check_output([sys.executable, "-c", _FORKS], text=True)
+    assert printed.split() == ["1000000", "1000000", "0"]

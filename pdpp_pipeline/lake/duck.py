@@ -27,8 +27,9 @@ _FLAT: _Config = {
 }
 _FLAT_THREADS = 2  # Each thread needs its own share of the memory.
 _SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
-# By process, since a fork has none of an instance's threads, and by whether it may spill.
-_idle: dict[tuple[int, bool], duckdb.DuckDBPyConnection] = {}
+_idle: dict[bool, duckdb.DuckDBPyConnection] = {}  # By whether it may spill.
+# A fork has none of an instance's threads, and would wait for them when it ends.
+os.register_at_fork(before=_idle.clear)
 
 
 def connect(settings: _Config | None = None) -> duckdb.DuckDBPyConnection:
@@ -45,8 +46,7 @@ def scratch(spill_folder: Path | None = None) -> Iterator[duckdb.DuckDBPyConnect
     Its instance is used again, since starting one costs more than a small run's queries.
     """
     is_flat = spill_folder is not None
-    kind = os.getpid(), is_flat
-    instance = _idle.pop(kind, None) or connect(_FLAT if is_flat else _UNCACHED)
+    instance = _idle.pop(is_flat, None) or connect(_FLAT if is_flat else _UNCACHED)
     with ExitStack() as unless_kept:
         unless_kept.callback(instance.close)
         with closing(instance.cursor()) as database:
@@ -57,7 +57,7 @@ def scratch(spill_folder: Path | None = None) -> Iterator[duckdb.DuckDBPyConnect
                 database.execute(f"SET temp_directory = {folder}; SET threads = {_FLAT_THREADS}")
             yield database
         instance.execute("DETACH scratch")
-        if _is_reusable(instance, is_flat) and _idle.setdefault(kind, instance) is instance:
+        if _is_reusable(instance, is_flat) and _idle.setdefault(is_flat, instance) is instance:
             unless_kept.pop_all()
 
 
@@ -66,7 +66,7 @@ def _is_reusable(instance: duckdb.DuckDBPyConnection, is_flat: bool) -> bool:
     try:
         if is_flat:
             instance.execute("SET temp_directory = ''")
-    except duckdb.NotImplementedException:
+    except duckdb.Error:
         return False
     return True
 
