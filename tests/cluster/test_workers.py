@@ -84,6 +84,14 @@ def test_two_workers_end_with_the_tables_of_one_machine(fleet):
         shown = str(served.graphql("{instance {info}}"))
         assert "CeleryRunLauncher" in shown
 
+        (survivor,) = workers
+        marker = machines[survivor].home.root / "home.json"
+        sound = marker.read_text()
+        marker.write_text('{"version": 99}')  # So that it cannot even start the next run.
+        launch(served, "c01")
+        eventually(lambda: statuses() == {"SUCCESS": 20, "FAILURE": 2}, 300)
+        marker.write_text(sound)
+
     (worker,) = workers.values()
     family = psutil.Process(worker.pid).children(recursive=True)
     worker.send_signal(signal.SIGTERM)
