@@ -3,6 +3,7 @@
 It leaves FOLDER/lake.duckdb. `append` is fed Arrow too, and resolves no keys.
 """
 
+import gc
 import json
 import os
 import sys
@@ -114,4 +115,5 @@ def load(mode: str, workload: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(200_000)  # As pdpp does while it lands.
     load(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
