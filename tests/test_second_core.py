@@ -1,5 +1,6 @@
 """A trace lands alike whether or not a second process types part of it."""
 
+import os
 import random
 import select
 from collections import Counter
@@ -18,6 +19,8 @@ from pdpp_pipeline.traces import store
 from tests.awkward import all_that_lands, awkward_line
 from tests.support import done, progress, record, skip, state, stream, wire
 
+pytestmark = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="it needs Linux")
+
 MESSAGES = [state(1), progress(message="on"), skip(), b"\n"]
 TROUBLE = [{"type": "STATE"}, state(1, "unknown"), {"type": ["RECORD"]}, b"x" * 30_000 + b"\n"]
 
@@ -28,25 +31,30 @@ def share(monkeypatch):
     seen = Counter()
 
     class Awaited(Typist):
+        @property
+        def has_rung(self):
+            """Always or never late, so that the same stretches are lent every time."""
+            return not self.is_slow
+
         def __init__(self, orders):
             super().__init__(orders)
-            select.select([self._line], [], [], 120)
+            select.select([self._bell], [], [], 120)
+            self._is_ready = bool(self._bell.recv(1))
 
         def collect(self):
-            was_offered = self._is_busy
-            if was_offered and seen.total() == self.dies_after:
+            if seen.total() == self.dies_after:
                 self._process.kill()
             work = super().collect()
-            seen["typed" if work else "declined"] += was_offered
+            seen["typed" if work else "declined"] += 1
             return work
 
-    def begin(dies_after=None):
-        Awaited.dies_after = dies_after
+    def begin(dies_after=None, is_slow=True):
+        Awaited.dies_after, Awaited.is_slow = dies_after, is_slow
         monkeypatch.setattr(store, "CHUNK_BYTES", 700)
-        monkeypatch.setattr(pouring.os, "cpu_count", lambda: 2)
+        monkeypatch.setattr(os, "cpu_count", lambda: 2)
         monkeypatch.setattr(pouring, "Typist", Awaited)
-        for name, size in ("_BYTES_WORTH_A_PROCESS", 0), ("_OWN_BYTES", 1), ("_LENT_BYTES", 3000):
-            monkeypatch.setattr(pouring, name, size)
+        monkeypatch.setattr(pouring, "_BYTES_WORTH_A_PROCESS", 0)
+        monkeypatch.setattr(pouring, "_STRETCH_BYTES", 2000)
         return seen
 
     return begin
@@ -62,7 +70,8 @@ def trace(folder, name, oddness=0.0, others=MESSAGES, after_done=0):
     return folder / name
 
 
-def test_rows_counts_and_faults_are_the_same(bench, share):
+@pytest.mark.parametrize("is_slow", [True, False])
+def test_rows_counts_and_faults_are_the_same(bench, share, is_slow):
     traces = [
         trace(bench.folder, "sound"),
         trace(bench.folder, "odd", oddness=0.03),
@@ -71,7 +80,7 @@ def test_rows_counts_and_faults_are_the_same(bench, share):
         trace(bench.folder, "goes on", after_done=100),
     ]
     expected = all_that_lands(bench, "alone", traces)
-    children, seen = psutil.Process().children(), share()
+    children, seen = psutil.Process().children(), share(is_slow=is_slow)
     assert all_that_lands(bench, "shared", traces) == expected
     assert [expected[path.name][1] is None for path in traces] == [True, *[False] * 4]
     assert seen["typed"] > 50 and seen["declined"] > 5
@@ -86,7 +95,25 @@ def test_a_typist_that_dies_loses_nothing(bench, share):
     traces = [trace(bench.folder, "sound")]
     expected, seen = all_that_lands(bench, "alone", traces), share(dies_after=3)
     assert all_that_lands(bench, "shared", traces) == expected
-    assert seen["typed"] in (3, 4)
+    assert seen["typed"] in (3, 4, 5)  # It may have finished both trays.
+
+
+def test_a_long_trace_lands_alike_at_the_typists_own_pace(bench, monkeypatch):
+    rng = random.Random(0)
+    lines = [awkward_line(rng, 0.0) for _ in range(3000)]
+    (path := bench.folder / "long").write_bytes(wire(*lines, done(3000)))
+    expected = all_that_lands(bench, "alone", [path])
+
+    class Started(Typist):
+        def __init__(self, orders):
+            super().__init__(orders)
+            select.select([self._bell], [], [], 120)
+
+    monkeypatch.setattr(store, "CHUNK_BYTES", 700)
+    monkeypatch.setattr(pouring, "Typist", Started)
+    monkeypatch.setattr(pouring, "_BYTES_WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(pouring, "_STRETCH_BYTES", 5000)
+    assert all_that_lands(bench, "shared", [path]) == expected
 
 
 def test_what_was_forgotten_does_not_come_back_that_way(bench, share):

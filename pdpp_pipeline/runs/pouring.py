@@ -1,28 +1,28 @@
 """A recorded trace through the judge and into the intake, a long one on two cores."""
 
 import gc
-import os
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.keys import KeyRule
 from pdpp_pipeline.runs.intake import Intake
-from pdpp_pipeline.runs.typist import Orders, Typist
+from pdpp_pipeline.runs.typist import Orders, Typist, Work, can_help, type_lines
 
 _BYTES_WORTH_A_PROCESS = 12 * 2**20
-# This process also reads, records and spools, so it takes the smaller share.
-_OWN_BYTES, _LENT_BYTES = 2 * 2**20, 3 * 2**20
+_STRETCH_BYTES = 3 * 2**20
+_MOST_WAITING = 3  # Stretches enter in order, so each waits for those that were lent before it.
 
 
-class _Stretch(NamedTuple):
+@dataclass
+class _Stretch:
     chunks: list[bytes]
     size: int
-
-    @property
-    def ends_a_line(self) -> bool:
-        return self.size > 0 and self.chunks[-1].endswith(b"\n")
+    is_whole_lines: bool
+    is_lent: bool = False
+    work: Work | None = None
 
 
 def pour(chunks: Iterable[bytes], judge: Judge, intake: Intake | None) -> None:
@@ -31,7 +31,7 @@ def pour(chunks: Iterable[bytes], judge: Judge, intake: Intake | None) -> None:
         for chunk in rest:
             _feed([chunk], judge, intake)
             size += len(chunk)
-            if intake and size >= _BYTES_WORTH_A_PROCESS and (os.cpu_count() or 1) > 1:
+            if intake and size >= _BYTES_WORTH_A_PROCESS and can_help():
                 _share(rest, size, judge, intake)
         batch = judge.flush()
         if intake is not None:
@@ -57,42 +57,46 @@ def _feed(chunks: list[bytes], judge: Judge, intake: Intake | None) -> None:
 
 
 def _share(chunks: Iterator[bytes], offset: int, judge: Judge, intake: Intake) -> None:
-    """Every other stretch is lent to the typist. What it hands back untyped is fed as usual."""
+    """A stretch is lent if the typist has room. What comes back untyped is fed as usual."""
     # Any other kind of rule remembers keys, and so must see them all.
     rules = {name: rule for name, rule in judge.plain_rules.items() if type(rule) is KeyRule}
     layouts = {name: layout for name, layout in intake.unwatched.items() if name in rules}
-    cutter, lent = _Cutter(chunks), _Stretch([], 0)
-    with closing(Typist(Orders(intake.run_id, layouts, rules, judge.limits))) as typist:
-        while lent.size or not cutter.has_ended:
-            own, to_lend = cutter.take(_OWN_BYTES), cutter.take(_LENT_BYTES)
-            work = typist.collect()
-            offset += own.size
-            if own.ends_a_line and to_lend.ends_a_line:
-                typist.offer(to_lend.chunks, offset)
-            offset += to_lend.size
-            if work is None or judge.report.done:
-                _feed(lent.chunks, judge, intake)
-            else:
-                judge.accept(work.sifted)
-                intake.add_typed(work.pieces, lent.size)
-            _feed(own.chunks, judge, intake)
-            lent = to_lend
+    orders = Orders(intake.run_id, layouts, rules, judge.limits)
+    waiting: deque[_Stretch] = deque()
+
+    def enter(stretch: _Stretch) -> None:
+        work = typist.collect() if stretch.is_lent else stretch.work
+        if work is None or judge.report.done:
+            _feed(stretch.chunks, judge, intake)
+        else:
+            judge.accept(work.sifted)
+            intake.add_typed(work.pieces, stretch.size)
+
+    with closing(Typist(orders)) as typist:
+        for stretch in _stretches(chunks):
+            if stretch.is_whole_lines:
+                stretch.is_lent = typist.offer(stretch.chunks, offset)
+                if waiting and not stretch.is_lent:
+                    stretch.work = type_lines(orders, stretch.chunks, offset)
+            offset += stretch.size
+            waiting.append(stretch)
+            while waiting and (
+                not waiting[0].is_lent or typist.has_rung or len(waiting) > _MOST_WAITING
+            ):
+                enter(waiting.popleft())
+        for stretch in waiting:
+            enter(stretch)
 
 
-class _Cutter:
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest = chunks, b""
-        self.has_ended = False
-
-    def take(self, least: int) -> _Stretch:
-        """About so many bytes, up to the end of a line unless that is too far off."""
-        taken, size, self._rest = [self._rest], len(self._rest), b""
-        for chunk in self._chunks:
-            if size + len(chunk) >= least:
-                end = chunk.rfind(b"\n") + 1 or len(chunk)
-                self._rest = chunk[end:]
-                return _Stretch([*taken, chunk[:end]], size + end)
-            taken.append(chunk)
-            size += len(chunk)
-        self.has_ended = True
-        return _Stretch(taken, size)
+def _stretches(chunks: Iterator[bytes]) -> Iterator[_Stretch]:
+    """Each ends with a line, unless that end is too far off."""
+    taken, size, starts_a_line = list[bytes](), 0, False
+    for chunk in chunks:
+        if size + len(chunk) >= _STRETCH_BYTES:
+            end = chunk.rfind(b"\n") + 1 or len(chunk)
+            ends_a_line = chunk.endswith(b"\n", 0, end)
+            yield _Stretch([*taken, chunk[:end]], size + end, starts_a_line and ends_a_line)
+            taken, size, starts_a_line, chunk = [], 0, ends_a_line, chunk[end:]
+        taken.append(chunk)
+        size += len(chunk)
+    yield _Stretch(taken, size, is_whole_lines=False)

@@ -4,12 +4,14 @@ It only saves time: it writes nothing, and whatever it declines or dies on is do
 """
 
 import gc
+import os
 import pickle
 import socket
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from pdpp_pipeline.lake.layout import Layout
@@ -22,7 +24,9 @@ from pdpp_pipeline.protocol.messages import SHAPES
 from pdpp_pipeline.protocol.quick import sift
 from pdpp_pipeline.protocol.report import Limits, Position
 
-_LENGTH_BYTES = 8
+_TRAYS = 2  # So that its next lines are there when it finishes.
+_TRAY_NUMBER_BYTES = 4
+_BUFFER_BYTES = 2**17
 _LEAVE_RECORDS_ALONE = [kind for kind in SHAPES if kind != "DONE"]
 
 
@@ -38,35 +42,58 @@ class Work(NamedTuple):
     pieces: list[tuple[str, Typed]]
 
 
+def can_help() -> bool:
+    return hasattr(os, "memfd_create") and (os.cpu_count() or 1) > 1
+
+
 class Typist:
+    """Lines and rows travel on trays, which are files in memory. A pipe would keep both waiting."""
+
     def __init__(self, orders: Orders) -> None:
-        self._line, theirs = socket.socketpair()
-        self._line.setblocking(True)
-        self._orders, self._is_ready, self._is_busy = orders, False, False
+        self._bell, theirs = socket.socketpair()
+        self._bell.setblocking(True)
+        self._orders, self._is_ready = orders, False
+        self._free: list[int] = []
+        self._lent: deque[int] = deque()
         self._process: subprocess.Popen[bytes] | None = None
-        with theirs, suppress(OSError):
+        with theirs, self._hanging_up_on_failure():
+            for _ in range(_TRAYS):
+                self._free.append(os.memfd_create("pdpp-tray"))
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # An exception's message could quote a record.
+                pass_fds=self._free,
             )
 
-    def offer(self, chunks: list[bytes], offset: int) -> None:
-        """Whole lines. Nobody waits for a typist that is still starting."""
-        with self._hanging_up_on_failure(), suppress(BlockingIOError):
-            self._is_ready = self._is_ready or bool(self._line.recv(1, socket.MSG_DONTWAIT))
-            if self._is_ready:
-                _send(self._line, (self._orders, chunks, offset))
-                self._is_busy = True
+    @property
+    def has_rung(self) -> bool:
+        """Or has died: either way there is nothing to wait for."""
+        try:
+            self._bell.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+        return True
+
+    def offer(self, chunks: list[bytes], offset: int) -> bool:
+        """Whether it takes these whole lines. Nobody waits for one that is starting or busy."""
+        with self._hanging_up_on_failure():
+            self._is_ready = self._is_ready or (self.has_rung and bool(self._bell.recv(1)))
+            if self._is_ready and self._free:
+                _put(self._free[-1], (self._orders, chunks, offset))
+                self._bell.sendall(self._free[-1].to_bytes(_TRAY_NUMBER_BYTES))
+                self._lent.append(self._free.pop())
+                return True
+        return False
 
     def collect(self) -> Work | None:
-        """For the last offer, if it was taken up."""
+        """For the oldest offer that it took."""
+        self._free.append(self._lent.popleft())
         work: Work | None = None
-        if self._is_busy:
-            self._is_busy = False
-            with self._hanging_up_on_failure():
-                work = _receive(self._line)
+        with self._hanging_up_on_failure():
+            if self._bell.recv(1):
+                work = _take(self._free[-1])
         return work
 
     @contextmanager
@@ -74,24 +101,28 @@ class Typist:
         """So that a late answer is never taken for the answer to a later offer."""
         try:
             yield
-        except (OSError, EOFError):
-            self._line.close()
+        except OSError:
+            self._is_ready = False
+            self._bell.close()
 
     def close(self) -> None:
-        self._line.close()
+        self._bell.close()
         if self._process is not None:
             self._process.kill()
             self._process.wait()
+        for tray in (*self._free, *self._lent):
+            os.close(tray)
 
 
 def serve() -> None:
-    """It ends with an error when the other end closes, however that came about."""
+    """It ends when the other end closes, however that came about."""
     gc.disable()  # Records hold no cycles.
-    line = socket.socket(fileno=0)
-    line.setblocking(True)
-    line.sendall(b"!")
-    while True:
-        _send(line, type_lines(*_receive(line)))
+    bell = socket.socket(fileno=0)
+    bell.setblocking(True)
+    bell.sendall(b"!")
+    while tray := int.from_bytes(bell.recv(_TRAY_NUMBER_BYTES, socket.MSG_WAITALL)):
+        _put(tray, type_lines(*_take(tray)))
+        bell.sendall(b"!")
         gc.collect(0)  # Exceptions do.
 
 
@@ -125,21 +156,13 @@ def _leaves_records_alone(line: bytes, limits: Limits) -> bool:
     return message is None or message.get("type") in _LEAVE_RECORDS_ALONE
 
 
-def _send(line: socket.socket, message: object) -> None:
-    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    line.sendall(len(body).to_bytes(_LENGTH_BYTES))
-    line.sendall(body)
+def _put(tray: int, message: object) -> None:
+    with open(tray, "r+b", _BUFFER_BYTES, closefd=False) as file:
+        file.seek(0)
+        pickle.dump(message, file, pickle.HIGHEST_PROTOCOL)
 
 
-def _receive(line: socket.socket) -> Any:
-    return pickle.loads(_exactly(line, int.from_bytes(_exactly(line, _LENGTH_BYTES))))
-
-
-def _exactly(line: socket.socket, size: int) -> bytes:
-    """Mostly in one call, since a thread has to win the interpreter back after each."""
-    received = b""
-    while len(received) < size:
-        if not (more := line.recv(size - len(received), socket.MSG_WAITALL)):
-            raise EOFError
-        received += more
-    return received
+def _take(tray: int) -> Any:
+    with open(tray, "rb", _BUFFER_BYTES, closefd=False) as file:
+        file.seek(0)
+        return pickle.load(file)
