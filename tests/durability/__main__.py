@@ -20,7 +20,8 @@ from tests.durability.trials import Stage, Trial, can_mount
 from tests.support import Bench
 
 FAULTS = ("death", "error", "full")
-KINDS = (*FAULTS, *(f"dagster_{kind}" for kind in FAULTS), "kill", "disk", "crowd", "history")
+_IN_DAGSTER = [f"dagster_{kind}" for kind in FAULTS]
+KINDS = (*FAULTS, *_IN_DAGSTER, "twice", "kill", "disk", "crowd", "history")
 SCENES = scenes.SMALL | {"large_sync": scenes.large_sync}
 
 
@@ -30,6 +31,8 @@ def trials_of(stage, name, kind, options):
         return stage(name).kills(count, rng)
     if name == "large_sync":
         return stage(name).faults(kind, rng)[:count] if kind in FAULTS else []
+    if kind == "twice":
+        return stage(name).second_faults(count, rng)
     if kind == "disk":
         return stage(name).full_disks(count, rng)
     if kind in FAULTS:

@@ -20,6 +20,7 @@ def run(trials):
 def test_a_disturbed_command_loses_nothing(name, tmp_path, launcher):
     stage, rng = Stage(scenes.SMALL[name](tmp_path), launcher), random.Random(name)
     run(stage.faults("death", rng)[:2] + stage.faults("error", rng)[:2] + stage.kills(1, rng))
+    run(stage.second_faults(1, rng))
     is_real = can_mount(tmp_path / "disk") and name in ("sync", "prune")
     run(stage.full_disks(1, rng) if is_real else stage.faults("full", rng)[:1])
 

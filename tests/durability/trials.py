@@ -21,9 +21,8 @@ _SECOND_CHANCES = 3
 @dataclass(frozen=True)
 class Trial:
     name: str
-    run: Callable[
-        [], bool
-    ]  # Raises if an invariant breaks. False if the disturbance came too late.
+    # Raises if an invariant breaks. False if the disturbance came too late.
+    run: Callable[[], bool]
 
 
 class Stage:
@@ -64,6 +63,18 @@ class Stage:
             for at, call in _varied(chosen, rng)
         ]
 
+    def second_faults(self, count, rng):
+        """A death, and then another fault while the same command recovers from it."""
+        calls = len(self._calls(False))
+        plans = [
+            (rng.randint(1, calls), rng.choice(("death", "error")), int(calls ** rng.random()))
+            for _ in range(count)
+        ]
+        return [
+            Trial("death at call {}, then {} at call {}".format(*p), partial(self._fail_twice, *p))
+            for p in plans
+        ]
+
     def kills(self, count, rng):
         """At moments that are spread over the length of the command, each at random in its part."""
         shares = [(part + rng.random()) / count for part in rng.sample(range(count), count)]
@@ -88,6 +99,15 @@ class Stage:
         outcome = self._launch(dagster, fault=Fault(*self._watched(dagster), kind, at))
         self._judge(outcome, kind, dagster, detour=at % 5 == 0)
         return len(outcome.calls) >= at
+
+    def _fail_twice(self, first_at, kind, at):
+        self._begin()
+        self._launch(False, fault=Fault(*self._watched(False), "death", first_at))
+        outcome = self._launch(False, fault=Fault(*self._watched(False), kind, at))
+        check_recovery(self.scene, self._undisturbed[1], dagster=False)
+        if was_met := len(outcome.calls) >= at:
+            check_ending(self.scene, outcome, kind)
+        return was_met
 
     def _be_killed(self, share):
         seconds = self._begin()
