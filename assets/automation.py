@@ -15,7 +15,6 @@ from pdpp_pipeline.runs.timetable import jitter_seconds
 from pdpp_pipeline.runs.unattended import due_run, refusal_of_tick
 from pdpp_pipeline.settings.connection import Connection, load_connection
 
-_SENSOR_SECONDS = 15
 _IN_FLIGHT = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.NOT_STARTED,
@@ -48,7 +47,7 @@ def connection_schedule(connection: Connection, job_name: str) -> dg.ScheduleDef
     )
 
 
-def connection_sensor(connection: Connection, job_name: str) -> dg.SensorDefinition:
+def connection_sensor(connection: Connection, job_name: str, seconds: int) -> dg.SensorDefinition:
     def look(context: dg.SensorEvaluationContext) -> Iterator[dg.RunRequest | dg.SkipReason]:
         try:
             current = load_connection(connection.home, connection.name)
@@ -68,7 +67,7 @@ def connection_sensor(connection: Connection, job_name: str) -> dg.SensorDefinit
         job_name=job_name,
         evaluation_fn=look,
         description="Syncs when a new export has arrived, and retries what may be retried.",
-        minimum_interval_seconds=_SENSOR_SECONDS,
+        minimum_interval_seconds=seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
 

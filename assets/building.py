@@ -18,12 +18,17 @@ from pdpp_pipeline.runs.unattended import needs_sensor
 from pdpp_pipeline.settings.connection import Connection, load_connections
 from pdpp_pipeline.text import markdown_text
 
+_LEAST_SENSOR_SECONDS = 15
+_SEARCH_SLOWER_BY = 4
+
 
 def build_definitions(home: Home) -> dg.Definitions:
     try:
         connections = load_connections(home)
     except UsageError as error:
         connections = {"pdpp_toml": error}
+    # The daemon takes sensors in turn, and a tick costs it up to a fifth of a second.
+    sensor_seconds = max(_LEAST_SENSOR_SECONDS, len(connections))
     parts = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Dagster's notes on its own previews.
@@ -31,7 +36,7 @@ def build_definitions(home: Home) -> dg.Definitions:
             try:
                 if isinstance(connection, UsageError):
                     raise connection
-                parts.append(_definitions(connection))
+                parts.append(_definitions(connection, sensor_seconds))
             except (PdppError, dg.DagsterInvalidDefinitionError) as error:
                 parts.append(_broken(name, error))
         if home.in_cluster:
@@ -41,7 +46,7 @@ def build_definitions(home: Home) -> dg.Definitions:
         )
 
 
-def _definitions(connection: Connection) -> dg.Definitions:
+def _definitions(connection: Connection, sensor_seconds: int) -> dg.Definitions:
     check_schedule(connection)
     blueprint = Blueprint.of(connection)
     assets = connection_assets(blueprint)
@@ -52,9 +57,13 @@ def _definitions(connection: Connection) -> dg.Definitions:
         schedules=[connection_schedule(connection, job.name)]
         if connection.settings.schedule
         else [],
-        sensors=[connection_sensor(connection, job.name)] if needs_sensor(connection) else [],
+        sensors=[connection_sensor(connection, job.name, sensor_seconds)]
+        if needs_sensor(connection)
+        else [],
     )
-    return dg.Definitions.merge(own, search_definitions(blueprint))
+    return dg.Definitions.merge(
+        own, search_definitions(blueprint, _SEARCH_SLOWER_BY * sensor_seconds)
+    )
 
 
 def _broken(name: str, error: Exception) -> dg.Definitions:

@@ -10,15 +10,13 @@ from pdpp_pipeline.reading.tokens import digest
 from pdpp_pipeline.runs.pending import run_marker
 from pdpp_pipeline.settings.connection import load_connection
 
-_SENSOR_SECONDS = 60
-
 
 def search_tag(name: str) -> str:
     """Not the connection's own: a schedule skips its tick while a run with that is under way."""
     return f"{name}._search"
 
 
-def search_definitions(blueprint: Blueprint) -> dg.Definitions:
+def search_definitions(blueprint: Blueprint, seconds: int) -> dg.Definitions:
     home, name = blueprint.connection.home, blueprint.connection.name
     if not indexes_of(blueprint.connection):
         return dg.Definitions()
@@ -57,7 +55,7 @@ def search_definitions(blueprint: Blueprint) -> dg.Definitions:
         name=f"{name}_search_upkeep",
         job=job,
         description="Updates the search index once a table has changed.",
-        minimum_interval_seconds=_SENSOR_SECONDS,
+        minimum_interval_seconds=seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def upkeep(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:

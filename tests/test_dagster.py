@@ -69,6 +69,17 @@ def test_definitions_load_without_credentials_and_beside_a_broken_connection(ben
     assert definitions.resolve_schedule_def("c_schedule").execution_timezone == "Asia/Tokyo"
 
 
+def test_many_connections_do_not_flood_the_daemon_with_ticks(bench):
+    def intervals():
+        return {sensor.minimum_interval_seconds for sensor in build_definitions(bench.home).sensors}
+
+    bench.add(schedule="@daily")
+    assert intervals() == {15}
+    for number in range(19):
+        bench.add(name=f"c{number}", schedule="@daily")
+    assert intervals() == {20}
+
+
 def test_a_sync_materializes_each_year_it_touched_and_feeds_downstream_assets(
     bench, source, instance
 ):

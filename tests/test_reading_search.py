@@ -126,7 +126,7 @@ def test_a_forgotten_record_is_never_shown_and_leaves_the_disk(bench, find):
 def test_the_sensor_runs_the_asset_once_after_each_change(bench):
     source = bench.add(searched(when="at"))
     blueprint = Blueprint.of(source.connection)
-    own = search_definitions(blueprint)
+    own = search_definitions(blueprint, 60)
     definitions = dg.Definitions.merge(
         own, dg.Definitions([blueprint.source_spec(), connection_assets(blueprint)])
     )
@@ -146,4 +146,4 @@ def test_the_sensor_runs_the_asset_once_after_each_change(bench):
         assert not tick().run_requests
         source.send(delete("a"))
         assert tick(asked.cursor).run_requests
-    assert not search_definitions(Blueprint.of(bench.add(name="plain").connection)).assets
+    assert not search_definitions(Blueprint.of(bench.add(name="plain").connection), 60).assets

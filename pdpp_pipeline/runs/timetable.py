@@ -2,6 +2,7 @@
 
 import random
 from datetime import datetime, timedelta
+from functools import cache
 from itertools import islice, pairwise
 
 from cronsim import CronSim, CronSimError
@@ -34,15 +35,15 @@ def ticks(schedule: str, after: datetime, count: int) -> list[datetime]:
 
 
 def check_schedule(connection: Connection) -> None:
-    _intervals(connection)
+    _intervals(connection.settings.schedule)
 
 
 def longest_interval(connection: Connection) -> timedelta | None:
-    return max(_intervals(connection), default=None)
+    return max(_intervals(connection.settings.schedule), default=None)
 
 
 def shortest_interval(connection: Connection) -> timedelta | None:
-    return min(_intervals(connection), default=None)
+    return min(_intervals(connection.settings.schedule), default=None)
 
 
 def jitter_seconds(connection: Connection) -> float:
@@ -51,6 +52,7 @@ def jitter_seconds(connection: Connection) -> float:
     return random.uniform(0, longest.total_seconds())
 
 
-def _intervals(connection: Connection) -> list[timedelta]:
-    schedule = connection.settings.schedule
-    return [b - a for a, b in pairwise(ticks(schedule, _A_MONDAY, 200))] if schedule else []
+@cache
+def _intervals(schedule: str | None) -> frozenset[timedelta]:
+    moments = ticks(schedule, _A_MONDAY, 200) if schedule else []
+    return frozenset(later - earlier for earlier, later in pairwise(moments))

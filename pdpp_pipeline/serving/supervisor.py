@@ -3,6 +3,7 @@
 import http.client
 import json
 import socket
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ from pdpp_pipeline.webhooks.listener import listening
 
 LOOPBACK = "127.0.0.1"
 _LOCATION = "pdpp"
+_LEAST_PAUSE_SECONDS = 3
+_SHARE_OF_A_CORE = 0.03  # For looking at the settings, however many connections there are.
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,13 @@ def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], 
         for service in first:
             service.start()
         keep_fresh(home, stop, say, catch_up)
-        loaded, is_listening = None, False
-        while not stop.wait(0.25 if loaded is None else 3):
+        loaded, is_listening, pause = None, False, 0.0
+        while not stop.wait(0.25 if loaded is None else pause):
             for service in services:
                 service.keep_alive(say)
+            began = time.thread_time()
             current = _read(home)
+            pause = max(_LEAST_PAUSE_SECONDS, (time.thread_time() - began) / _SHARE_OF_A_CORE)
             if current == loaded or not _reload(port):
                 continue
             if loaded is None:

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -22,6 +23,8 @@ _NEW_FILE = f"""\
 # The connections of this home. You may edit this file. Secrets do not belong in it.
 version = {CONFIG_VERSION}
 """
+# Or each connection's sensor would parse all connections at every look.
+_load_once = lru_cache(maxsize=1)(tomllib.loads)
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def read_text(home: Home) -> str:
 
 def _parse(home: Home, text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
+        return dict(_load_once(text))
     except tomllib.TOMLDecodeError as error:
         refusal = UsageError(f"{home.config} is not TOML: {error}. Correct it.")
     # Read each connection's lines alone. The others are blanked, so that line numbers hold.
