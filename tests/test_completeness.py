@@ -128,6 +128,35 @@ def test_values_that_turn_to_null_in_an_update(bench):
     assert source.failing() == []
 
 
+@pytest.mark.parametrize(
+    ("texts", "is_emptied"),
+    [
+        (["x", None], True),
+        ([None, "x", None], True),
+        (["x", None, "y"], False),
+        (["x", 5], False),
+        (["x", 5, None], True),
+        (["x", "deleted", None], False),
+        (["deleted", "x", None, None], True),
+    ],
+)
+def test_an_emptied_value_is_noticed_wherever_a_run_ends(bench, texts, is_emptied):
+    def changes(key):
+        return [delete(key) if text == "deleted" else record(key, text=text) for text in texts]
+
+    source = bench.add(stream(fields={"text": MAYBE_TEXT}))
+    cuts = range(len(texts))
+    first = [change for cut in cuts for change in changes(f"cut {cut}")[:cut]]
+    rest = [change for cut in cuts for change in changes(f"cut {cut}")[cut:]]
+    # A run that fails lands its records, and the next one sends them again.
+    first += [change for cut in cuts for change in changes(f"again {cut}")[: cut + 1]]
+    rest += [change for cut in cuts for change in changes(f"again {cut}")]
+    source.send(record("filled", text="x"), *first)
+    source.send(*rest)
+    emptied = [found for found in kinds(source.finding("fields_populated")) if "emptied" in found]
+    assert emptied == [("emptied", "text", 2 * len(texts))] * is_emptied
+
+
 def test_layer_1_names_the_field_the_count_and_the_first_positions(bench):
     fields = {
         "kind": {"type": "string", "enum": ["a"]},

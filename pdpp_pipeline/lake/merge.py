@@ -6,7 +6,6 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,6 +21,16 @@ from pdpp_pipeline.lake.writer import FileWriter
 from pdpp_pipeline.names import sql_text
 
 _ROWS_A_BATCH = 65_536
+# `was_filled` covers each earlier version since the key's last delete, whichever run sent it.
+_MOVES = """
+    CREATE TABLE moves AS
+    SELECT part, "row", fate, filled, was_filled
+    FROM fates LEFT JOIN (
+        SELECT key, deletes_before, bit_or(filled::BIT)::VARCHAR AS was_filled
+        FROM fates WHERE fate = 'replaced' GROUP BY ALL
+    ) USING (key, deletes_before)
+    WHERE fate <> 'live' OR filled <> was_filled ORDER BY part, "row"
+"""
 
 
 class Merge:
@@ -57,9 +66,7 @@ class Merge:
     def write(self) -> Iterator[TableChange]:
         """The live table's change comes last, so that a reader never misses a version."""
         layout, resolution = self._layout, self._resolution
-        resolution.database.execute("""
-            CREATE TABLE moves AS SELECT part, "row", fate, filled, first_filled FROM fates
-            WHERE fate <> 'live' OR filled <> first_filled ORDER BY part, "row" """)
+        resolution.database.execute(_MOVES)
         tombstones = self._write_tombstones()
         resolution.drop("outcomes", "fates")
         stale = [
@@ -119,15 +126,13 @@ class Merge:
     def _mark_emptied(self, rows: pa.Table, moves: pa.Table) -> pa.Table:
         """Note in each updated row the fields that the update took a value from."""
         marks: list[str | None] = [None] * rows.num_rows
-        rescued = rows["_rescued"].take(moves["local"]).to_pylist()
-        for move, kept in zip(moves.to_pylist(), rescued, strict=True):
-            values = _rescued_values(kept)
+        for move in moves.to_pylist():
             emptied = [
                 column.field
                 for column, before, now in zip(
-                    self._layout.columns, move["first_filled"], move["filled"], strict=True
+                    self._layout.columns, move["was_filled"], move["filled"], strict=True
                 )
-                if before > now and column.field not in values
+                if before > now
             ]
             marks[move["local"]] = to_json(emptied).decode() if emptied else None
         index = rows.schema.get_field_index("_emptied")
@@ -155,7 +160,3 @@ def write_query(resolution: Resolution, query: str, writer: FileWriter) -> list[
     for batch in resolution.database.sql(query).to_arrow_reader(_ROWS_A_BATCH):
         writer.write(pa.Table.from_batches([batch]))
     return writer.close()
-
-
-def _rescued_values(text: str | None) -> dict[str, msgspec.Raw]:
-    return msgspec.json.decode(text, type=dict[str, msgspec.Raw]) if text else {}

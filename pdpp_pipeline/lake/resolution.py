@@ -48,11 +48,11 @@ _MUTABLE = f"""
           FROM ({_EVENTS}) WINDOW w AS (PARTITION BY key ORDER BY at_offset));
 
     CREATE TABLE fates AS
-    SELECT part, "row", year, key, at_offset, filled, first_filled,
+    SELECT part, "row", year, key, at_offset, filled, deletes_before,
         CASE next_deleted WHEN true THEN 'deleted' WHEN false THEN 'replaced' ELSE 'live' END
             AS fate
     FROM (SELECT *, lead(deleted) OVER w AS next_deleted,
-                 first_value(CASE WHEN outcome = 'held' THEN filled END) OVER w AS first_filled
+                 count(*) FILTER (deleted) OVER w AS deletes_before
           FROM outcomes WHERE outcome <> 'unchanged'
           WINDOW w AS (PARTITION BY key ORDER BY at_offset))
     WHERE NOT deleted
@@ -72,7 +72,7 @@ _APPEND_ONLY = f"""
 
     CREATE TABLE fates AS
     SELECT part, "row", year, key, at_offset, digest, NULL::VARCHAR AS filled,
-        NULL::VARCHAR AS first_filled,
+        0 AS deletes_before,
         CASE WHEN outcome <> 'unchanged' THEN 'live' WHEN is_novel THEN 'repeat' ELSE 'dropped' END
             AS fate
     FROM outcomes WHERE NOT deleted
@@ -264,7 +264,9 @@ def _digest_query(layout: Layout, beside: str, source: str) -> str:
         for alias, column in zip(columns, layout.columns, strict=True)
     ]
     marks = [
-        f"CASE WHEN {alias} IS NOT NULL THEN '1' WHEN _emptied IS NULL THEN '0'"
+        f"CASE WHEN {alias} IS NOT NULL THEN '1'"
+        " WHEN _emptied IS NULL AND _rescued IS NULL THEN '0'"
+        f" WHEN list_contains(try(json_keys(_rescued)), {sql_text(column.field)}) THEN '1'"
         f" WHEN list_contains(_emptied::JSON::VARCHAR[], {sql_text(column.field)}) THEN '1'"
         " ELSE '0' END"
         for alias, column in zip(columns, layout.columns, strict=True)

@@ -129,6 +129,12 @@ def contents(scene):
         findings = audit(load_connection(scene.home, name))
         found[f"the cursors of {name}"] = set(cursors_of(scene, name).items())
         found[f"the failing checks of {name}"] = {f.check for f in findings if not f.passed}
+        found[f"the emptied values of {name}"] = {
+            (f.stream, p.field, p.count)
+            for f in findings
+            for p in f.problems
+            if p.kind == "emptied"
+        }
     return found
 
 
