@@ -1,6 +1,7 @@
 """A Dagster run in the caller's own process. It needs no server, and shows in the UI afterwards."""
 
 import warnings
+from collections.abc import Iterator
 
 import dagster as dg
 
@@ -13,6 +14,7 @@ from pdpp_pipeline.locks import locked
 from pdpp_pipeline.settings.connection import Connection
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_INTERRUPTS = {"KeyboardInterrupt", dg.DagsterExecutionInterruptedError.__name__}
 
 
 def run_in_process(connection: Connection, caller: Caller) -> None:
@@ -47,12 +49,21 @@ def run_in_process(connection: Connection, caller: Caller) -> None:
             raise_on_error=False,
         )
     if caller.result is None or not (outcome.success or caller.result.failed):
-        errors = [event.step_failure_data.error for event in outcome.get_step_failure_events()]
-        cause = next(((error.cause or error).message.strip() for error in errors if error), None)
-        if cause is None or "Interrupted" in cause:
+        errors = list(_errors(outcome))
+        if not errors or any(kind in _INTERRUPTS for kind, _ in errors):
             raise KeyboardInterrupt
+        cause = errors[0][1]
         raise PdppError(
             f"The Dagster run {outcome.run_id} of {name} failed: {cause.splitlines()[0]}. Make room"
             f" if the disk of {connection.home.root} is full, and try again; what was recorded is"
             " kept."
         )
+
+
+def _errors(outcome: dg.ExecuteInProcessResult) -> Iterator[tuple[str | None, str]]:
+    """Class and message. The run's own too: it fails in no step when an event cannot be stored."""
+    errors = [event.step_failure_data.error for event in outcome.get_step_failure_events()]
+    errors += [event.job_failure_data.error for event in outcome.all_events if event.is_job_failure]
+    for error in filter(None, errors):
+        cause = error.cause or error
+        yield cause.cls_name, cause.message.strip()
