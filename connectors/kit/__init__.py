@@ -8,12 +8,16 @@ from .json_items import Item, json_items
 from .process import main
 from .rows import Row, Rows
 from .run import Run
+from .shapes import ByType, Each, Shape
 from .sources import Source, read_sources
 from .text import decode_text, open_text
 from .times import iso_from_epoch, parse_instant
+from .unrecognised import Reading
 from .wire import Json, Total, encode
 
 __all__ = [
+    "ByType",
+    "Each",
     "Entry",
     "Failure",
     "Index",
@@ -22,9 +26,11 @@ __all__ = [
     "Item",
     "Json",
     "Limits",
+    "Reading",
     "Row",
     "Rows",
     "Run",
+    "Shape",
     "Source",
     "Total",
     "decode_text",

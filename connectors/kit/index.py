@@ -16,8 +16,11 @@ import msgspec
 
 from .errors import Failure
 from .run import Run
-from .wire import encode
+from .unrecognised import SCHEMA as UNRECOGNISED_SCHEMA
+from .unrecognised import Unrecognised
+from .wire import Json, encode
 
+_FILE = "index.sqlite"
 _KIT_FORMAT = 1
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS kit_generations (number INTEGER PRIMARY KEY, token TEXT NOT NULL);
@@ -46,15 +49,16 @@ class Index:
         self.db = db  # For the connector's own tables too. Only `commit` may commit it.
         self._generation: int | None = None
         # For each stream in scope, the generation up to which the lake has it. 0 is none.
-        self.landed = {name: self._landed(name) for name in run.streams if run.wants(name)}
+        self.landed = {n: self.landed_generation(n) for n in run.streams if run.wants(n)}
         self._whole = [name for name in self.landed if run.streams[name].whole]
         # This run's cursor would otherwise vouch for the marks of a run that never landed.
         db.executemany(
             "DELETE FROM kit_marks WHERE stream = ? AND generation > ?",
             [(name, self.landed[name]) for name in self._whole],
         )
+        self.unrecognised = Unrecognised(self)
 
-    def _landed(self, stream: str) -> int:
+    def landed_generation(self, stream: str) -> int:
         """The token exposes a cursor from another index, or from one since restored from backup."""
         match self.run.cursor(stream):
             case {"generation": int(number), "index_token": str(token)}:
@@ -91,22 +95,40 @@ class Index:
         return msgspec.json.decode(values[0]) if agreed else None
 
     def commit(self) -> None:
+        self.unrecognised.store_counts()
         self.db.commit()
         self._generation = None
 
     def checkpoint(self) -> None:
         """Commit, and stage the cursors. All that the index holds must have been sent."""
+        self.unrecognised.publish()
         self.commit()
-        query = "SELECT number, token FROM kit_generations ORDER BY number DESC LIMIT 1"
-        if latest := self.db.execute(query).fetchone():
+        if cursor := self.cursor():
             for stream in self._whole:
-                self.run.checkpoint(stream, {"generation": latest[0], "index_token": latest[1]})
+                self.run.checkpoint(stream, cursor)
+
+    def cursor(self) -> Json | None:
+        """The cursor of a stream that has been sent all that the index holds."""
+        query = "SELECT number, token FROM kit_generations ORDER BY number DESC LIMIT 1"
+        latest = self.db.execute(query).fetchone()
+        return {"generation": latest[0], "index_token": latest[1]} if latest else None
+
+
+def resend_unrecognised(run: Run) -> None:
+    """The whole of a run that asks for `unrecognised` alone: it reads no input."""
+    path = run.work_dir / _FILE
+    if path.exists():
+        with closing(sqlite3.connect(path)) as db:
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+        if version:
+            with open_index(run, version=version % 1000) as index:
+                index.checkpoint()
 
 
 @contextmanager
 def open_index(run: Run, schema: str = "", version: int = 1) -> Iterator[Index]:
     """Open the index. `schema` creates the connector's own tables, in format `version`."""
-    path = run.work_dir / "index.sqlite"
+    path = run.work_dir / _FILE
     wanted = _KIT_FORMAT * 1000 + version
     remedy = "Delete it, bring back any old exports, and run `pdpp sync --full`."
     try:
@@ -125,6 +147,7 @@ def open_index(run: Run, schema: str = "", version: int = 1) -> Iterator[Index]:
                     "index_format",
                     f"{path} has format {found}, and this connector reads {wanted}. {step}",
                 )
+            db.executescript(UNRECOGNISED_SCHEMA)  # An index may be older than this table.
             yield Index(run, db)
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -10,6 +10,7 @@ from typing import NoReturn
 import msgspec
 
 from .errors import Failure
+from .index import resend_unrecognised
 from .run import Run
 from .spans import Span, span
 from .wire import Json, Wire
@@ -48,7 +49,7 @@ def _attempt(
             run = Run(declared, _read_start(), wire, sys.stdin.buffer, work_dir)
             failures = run.failures
             try:
-                collect(run)
+                (collect if any(map(run.wants, run.streams)) else resend_unrecognised)(run)
             finally:
                 run.flush()
     except Failure as failure:

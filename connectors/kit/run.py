@@ -24,7 +24,16 @@ class Run:
         self.work_dir = work_dir
         self.blobs = Blobs(os.environ.get("PDPP_RS_URL"), os.environ.get("PDPP_OWNER_TOKEN"))
         self.options = _options(manifest, start.get("connector_options") or {})
-        self.streams = _scopes(manifest, start["scope"]["streams"])
+        self._scopes = _scopes(manifest, start["scope"]["streams"])
+        # The kit fills the stream `unrecognised` itself, so it is not among the connector's own.
+        self.streams = {
+            stream["name"]: self._scopes[stream["name"]]
+            for stream in manifest["streams"]
+            if not stream.get("x_pdpp_unrecognised")
+        }
+        self.unrecognised = next(
+            (scope for name, scope in self._scopes.items() if name not in self.streams), None
+        )
         self.bindings: Json = start.get("bindings") or {}
         # Not None in a run that is started to pass these on, and to fetch nothing.
         self.webhook_deliveries: list[Json] | None = start.get("webhook_deliveries")
@@ -37,11 +46,11 @@ class Run:
         self._questions = 0
 
     def wants(self, stream: str) -> bool:
-        return self.streams[stream].wanted
+        return self._scopes[stream].wanted
 
     def emit(self, stream: str, data: Json) -> None:
         """Send a record, or the part of it that is in scope. Its key is taken from `data`."""
-        scope = self.streams[stream]
+        scope = self._scopes[stream]
         if not scope.whole:
             narrowed = scope.narrow(data) if scope.wanted else None
             if narrowed is None:
@@ -51,7 +60,7 @@ class Run:
 
     def emit_encoded(self, stream: str, key: bytes, data: bytes) -> None:
         """`emit`, for a key and a record that are JSON already."""
-        scope = self.streams[stream]
+        scope = self._scopes[stream]
         if scope.whole:
             self._wire.record(scope.encoded_name, key, data)
         else:
@@ -59,7 +68,7 @@ class Run:
 
     def delete(self, stream: str, data: Json) -> None:
         """Delete the record that has the key fields of `data`."""
-        scope = self.streams[stream]
+        scope = self._scopes[stream]
         key = scope.key_of(data)
         if scope.wanted and scope.admits_key(key):
             identity = {field: data[field] for field in scope.key_fields}
@@ -71,7 +80,7 @@ class Run:
 
     def checkpoint(self, stream: str, cursor: Json) -> None:
         """Stage a cursor, unless the run is narrowed: a wider one would then miss records."""
-        if self.streams[stream].whole:
+        if self._scopes[stream].whole:
             self._send_totals()
             self._wire.send("STATE", stream=stream, cursor=cursor)
 
@@ -131,7 +140,7 @@ class Run:
 
     def total(self, total: Total) -> None:
         """State a figure of the source's. A narrowed run cannot meet one, and states none."""
-        scope = self.streams[total.stream]
+        scope = self._scopes[total.stream]
         if scope.whole or (scope.wanted and total.withdrawn):
             self._totals.append(total)
             if len(self._totals) >= _TOTALS_PER_MESSAGE:

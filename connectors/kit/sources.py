@@ -11,6 +11,7 @@ from .files import InputFile, find_files
 from .index import Index
 from .kept import KeptSources
 from .run import Run
+from .unrecognised import Reading
 from .wire import encode
 
 _NAMES_SHOWN = 5
@@ -18,6 +19,8 @@ _NAMES_SHOWN = 5
 
 class Source:
     """Files that are read together: one, unless the connector groups them."""
+
+    unrecognised: Reading  # For `extract` to report to.
 
     def __init__(
         self, run: Run, name: str, files: list[InputFile], skip: Callable[[str], bool] | None
@@ -87,7 +90,9 @@ def read_sources(
     if not any(recognised) and not reader.kept.names and len(run.failures) == failures_before:
         names = [file.name for source in sources for file in source.files]
         run.fail_later(nothing_found(roots, names, expected))
-    return {source.name for source in sources}
+    on_disk = {source.name for source in sources}
+    index.unrecognised.note_present(on_disk)
+    return on_disk
 
 
 class _Reader:
@@ -141,6 +146,7 @@ class _Reader:
         return restored
 
     def _extracted(self, source: Source) -> bool:
+        source.unrecognised = self._index.unrecognised.reading(f"source {source.name}", source.name)
         try:
             recognised = self._extract(source)
         except InputError as error:
