@@ -8,12 +8,12 @@ import dagster as dg
 from pdpp_pipeline.assets.instance import CONNECTION_TAG
 from pdpp_pipeline.assets.jobs import DELAY_TAG, TRIGGER_TAG
 from pdpp_pipeline.assets.liveness import fail_dead_runs
-from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.errors import PdppError
-from pdpp_pipeline.locks import is_locked
-from pdpp_pipeline.runs.timetable import jitter_seconds
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.locks import is_locked
+from pdpp_pipeline.home.settings.connection import Connection, load_connection
+from pdpp_pipeline.runs.schedule import jitter_seconds
 from pdpp_pipeline.runs.unattended import due_run, refusal_of_tick
-from pdpp_pipeline.settings.connection import Connection, load_connection
 
 _IN_FLIGHT = [
     dg.DagsterRunStatus.QUEUED,

@@ -12,11 +12,11 @@ from pdpp_pipeline.assets.search import search_definitions
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.names import CONNECTION_NAME, table_name
-from pdpp_pipeline.runs.timetable import check_schedule
+from pdpp_pipeline.home.names import CONNECTION_NAME, table_name
+from pdpp_pipeline.home.settings.connection import Connection, load_connections
+from pdpp_pipeline.home.text import markdown_text
+from pdpp_pipeline.runs.schedule import check_schedule
 from pdpp_pipeline.runs.unattended import needs_sensor
-from pdpp_pipeline.settings.connection import Connection, load_connections
-from pdpp_pipeline.text import markdown_text
 
 _LEAST_SENSOR_SECONDS = 15
 _SEARCH_SLOWER_BY = 4

@@ -12,25 +12,25 @@ from pdpp_pipeline.assets.liveness import fail_dead_runs
 from pdpp_pipeline.assets.specs import TRACE_CHECKS, Blueprint
 from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.checks.findings import Finding, Outcome, to_finding
-from pdpp_pipeline.diagnosis.diagnosing import diagnose
-from pdpp_pipeline.diagnosis.model import Diagnosis
+from pdpp_pipeline.debugging.diagnosis.diagnosing import diagnose
+from pdpp_pipeline.debugging.diagnosis.model import Diagnosis
 from pdpp_pipeline.errors import PdppError, UsageError, storage_errors
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.runs import run_at
-from pdpp_pipeline.ledger.years import stored_years
-from pdpp_pipeline.locks import locked
-from pdpp_pipeline.names import TRACE
-from pdpp_pipeline.notices import report_problems
+from pdpp_pipeline.home.locks import locked
+from pdpp_pipeline.home.names import TRACE
 from pdpp_pipeline.protocol.batch import Batch
 from pdpp_pipeline.protocol.report import Report
-from pdpp_pipeline.results import RunResult, not_started, storage_failure
 from pdpp_pipeline.runs.archiving import archive_runs
+from pdpp_pipeline.runs.listeners import Observer
+from pdpp_pipeline.runs.notices import report_problems
 from pdpp_pipeline.runs.recovery import ready_for_audit
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
 from pdpp_pipeline.runs.unattended import problems_to_report
-from pdpp_pipeline.runtime.observer import Observer
-from pdpp_pipeline.traces.store import Trace, sequence_of
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.runs import run_at
+from pdpp_pipeline.store.ledger.years import stored_years
+from pdpp_pipeline.store.results import RunResult, not_started, storage_failure
+from pdpp_pipeline.store.traces.store import Trace, sequence_of
 
 _SECONDS_TO_WAIT_FOR_ANOTHER_RUN = 600
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import dagster as dg
 
-from pdpp_pipeline.account import Account
 from pdpp_pipeline.assets.specs import Blueprint, column_schema
 from pdpp_pipeline.checks.findings import Finding, Problem
-from pdpp_pipeline.diagnosis.model import Diagnosis
+from pdpp_pipeline.debugging.diagnosis.model import Diagnosis
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.lake.tables import Tables
-from pdpp_pipeline.ledger.years import Year
-from pdpp_pipeline.results import RunResult
-from pdpp_pipeline.sandbox.address import page_url, run_url
+from pdpp_pipeline.home.web_address import page_url, run_url
+from pdpp_pipeline.store.account import Account
+from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.ledger.years import Year
+from pdpp_pipeline.store.results import RunResult
 
 Metadata = dict[str, Any]
 _MOST_ROWS = 50

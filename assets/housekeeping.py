@@ -14,15 +14,15 @@ from dagster._core.storage.event_log.sqlite.sqlite_event_log import SqliteEventL
 
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, open_instance
 from pdpp_pipeline.assets.search import search_tag
-from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.housekeeping.erasure import Erasure, Holding
-from pdpp_pipeline.housekeeping.inventory import megabytes, remove, wipe_free_pages
-from pdpp_pipeline.housekeeping.prune import PruneReport, Retention, prune
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.runs import latest_runs
-from pdpp_pipeline.names import table_name
-from pdpp_pipeline.text import counted
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.names import table_name
+from pdpp_pipeline.home.text import counted
+from pdpp_pipeline.operations.housekeeping.erasure import Erasure, Holding
+from pdpp_pipeline.operations.housekeeping.inventory import megabytes, remove, wipe_free_pages
+from pdpp_pipeline.operations.housekeeping.prune import PruneReport, Retention, prune
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.runs import latest_runs
 
 _JOB = "housekeeping"
 _SECONDS_TO_WAIT_FOR_A_RUN = 120

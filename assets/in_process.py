@@ -10,8 +10,8 @@ from pdpp_pipeline.assets.instance import open_instance, process_tags
 from pdpp_pipeline.assets.jobs import connection_assets, sync_job
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import PdppError
-from pdpp_pipeline.locks import locked
-from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.home.locks import locked
+from pdpp_pipeline.home.settings.connection import Connection
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 _INTERRUPTS = {"KeyboardInterrupt", dg.DagsterExecutionInterruptedError.__name__}

@@ -8,8 +8,8 @@ import dagster as dg
 import psutil
 from filelock import FileLock
 
-from pdpp_pipeline.dagster_home import prepare_dagster_home
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.dagster_settings import prepare_dagster_home
 
 CONNECTION_TAG = "pdpp/connection"
 _PROCESS_TAG = "pdpp/process"

@@ -11,10 +11,10 @@ from pdpp_pipeline.assets.collection import Caller, Collection
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, process_tags
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home.settings.connection import load_connection
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.unattended import WEBHOOK
-from pdpp_pipeline.settings.connection import load_connection
-from pdpp_pipeline.webhooks.inbox import inbox_of
+from pdpp_pipeline.runs.webhooks.inbox import inbox_of
 
 TRIGGER_TAG = "pdpp/trigger"
 DELAY_TAG = "pdpp/delay_seconds"

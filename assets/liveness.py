@@ -4,7 +4,7 @@ import dagster as dg
 
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, fail_abandoned_runs
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.locks import is_locked
+from pdpp_pipeline.home.locks import is_locked
 
 _SENSOR_SECONDS = 15
 _LEASE_RAN_OUT = "Its lease ran out. What it had uploaded is kept."
@@ -31,8 +31,8 @@ def fail_dead_runs(
 
 
 def worker_watch(home: Home) -> dg.SensorDefinition:
-    from pdpp_pipeline.cluster.dagster_runs import attendance, dismiss
-    from pdpp_pipeline.cluster.membership import cluster_of
+    from pdpp_pipeline.operations.cluster.dagster_runs import attendance, dismiss
+    from pdpp_pipeline.operations.cluster.membership import cluster_of
 
     @dg.sensor(
         name="workers",  # A connection's sensors all have a suffix.

@@ -5,10 +5,10 @@ import dagster as dg
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, fail_abandoned_runs, process_tags
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import PdppError
+from pdpp_pipeline.home.settings.connection import load_connection
 from pdpp_pipeline.reading.index import indexes_of, update_indexes
 from pdpp_pipeline.reading.tokens import digest
 from pdpp_pipeline.runs.pending import run_marker
-from pdpp_pipeline.settings.connection import load_connection
 
 
 def search_tag(name: str) -> str:

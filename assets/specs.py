@@ -11,21 +11,21 @@ from pdpp_pipeline.checks.audit import STREAM_CHECKS
 from pdpp_pipeline.checks.completeness import coverage_text, has_frozen_years
 from pdpp_pipeline.checks.findings import CHECKS
 from pdpp_pipeline.checks.references import links_of
-from pdpp_pipeline.clock import system_clock
-from pdpp_pipeline.conformance.trust import trust_of
-from pdpp_pipeline.lake.layout import Column, layout_of
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.streams import stream_facts
-from pdpp_pipeline.ledger.totals import totals_revisions
-from pdpp_pipeline.names import TRACE, table_name
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.names import TRACE, table_name
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.home.text import markdown_text
+from pdpp_pipeline.home.web_address import page_url
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.runs.inputs import reads_files
 from pdpp_pipeline.runs.planning import wanted_streams
 from pdpp_pipeline.runs.policy import policy_seconds
-from pdpp_pipeline.runs.timetable import longest_interval
-from pdpp_pipeline.sandbox.address import page_url
-from pdpp_pipeline.settings.connection import Connection
-from pdpp_pipeline.text import markdown_text
+from pdpp_pipeline.runs.schedule import longest_interval
+from pdpp_pipeline.store.lake.layout import Column, layout_of
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.streams import stream_facts
+from pdpp_pipeline.store.ledger.totals import totals_revisions
+from pdpp_pipeline.store.trust import trust_of
 
 SOURCE = "_source"
 TRACE_CHECKS = ("records_accounted", "no_open_gaps")

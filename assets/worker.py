@@ -10,17 +10,17 @@ from dagster._serdes import unpack_value
 from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_execute_job_task
 
-from pdpp_pipeline.cluster.dagster_runs import attending
-from pdpp_pipeline.cluster.membership import cluster_of
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.operations.cluster.dagster_runs import attending
+from pdpp_pipeline.operations.cluster.membership import cluster_of
 
 _LOADED_BEFORE_FORKING = (
     "dagster_celery.launcher",
     "dagster_postgres",
     "pdpp_pipeline.assets.building",
-    "pdpp_pipeline.cluster.bucket",
-    "pdpp_pipeline.cluster.refreshing",
-    "pdpp_pipeline.cluster.shared_prompts",
+    "pdpp_pipeline.operations.cluster.bucket",
+    "pdpp_pipeline.operations.cluster.refreshing",
+    "pdpp_pipeline.operations.cluster.shared_prompts",
     "tomlkit",
 )
 

@@ -28,7 +28,7 @@ with open(sys.argv[1], "w") as file:
     file.write(str(os.getpid()))
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.runs.sync import sync
-from pdpp_pipeline.settings.connection import load_connection
+from pdpp_pipeline.home.settings.connection import load_connection
 raise SystemExit(sync(load_connection(Home.locate(), "bench")).cause or None)
 """
 

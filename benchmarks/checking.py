@@ -20,7 +20,7 @@ from pdpp_pipeline.home import Home
 from pdpp_pipeline.protocol.judge import start_for_all
 from pdpp_pipeline.protocol.report import Ending
 from pdpp_pipeline.runs.importing import import_trace
-from pdpp_pipeline.settings.connection import load_connection
+from pdpp_pipeline.home.settings.connection import load_connection
 
 connection = load_connection(Home.locate(sys.argv[1]), "bench")
 for trace in sys.argv[2:]:

@@ -20,12 +20,12 @@ from pathlib import Path
 from benchmarks.connectors.measure import measure_command, within
 from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.locks import locked
+from pdpp_pipeline.home.locks import locked
+from pdpp_pipeline.home.settings.adding import add_connection
+from pdpp_pipeline.home.settings.connection import load_connection
 from pdpp_pipeline.runs.archiving import archive_runs
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
-from pdpp_pipeline.settings.adding import add_connection
-from pdpp_pipeline.settings.connection import load_connection
 
 LIMIT = 1.3
 _RUNS_PER_RECORD = 10

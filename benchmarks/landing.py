@@ -13,7 +13,7 @@ from statistics import median
 
 from benchmarks.connectors.measure import MB, Measured, within
 from benchmarks.harness import ScratchHome, Workload, require, run_script
-from pdpp_pipeline.names import sql_text
+from pdpp_pipeline.home.names import sql_text
 
 OURS, DELTA, EMPTY, FLOOR = "pdpp", "pdpp, the 1% delta", "pdpp, an empty trace", "DuckDB floor"
 DLT = {"rows": "dlt row merge", "arrow": "dlt Arrow merge", "append": "dlt Arrow append"}

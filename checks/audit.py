@@ -7,11 +7,11 @@ import duckdb
 from pdpp_pipeline.checks import completeness, drift, layer1, references, totals
 from pdpp_pipeline.checks.findings import Finding, Outcome, Problem, to_finding
 from pdpp_pipeline.checks.stored import StoredConnection, StoredStream
-from pdpp_pipeline.lake import duck
-from pdpp_pipeline.lake.delta import DamagedTable
-from pdpp_pipeline.names import TRACE
+from pdpp_pipeline.home.names import TRACE
+from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.runs.planning import wanted_streams
-from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.store.lake import duck
+from pdpp_pipeline.store.lake.delta import DamagedTable
 
 # A function returns None where it has nothing to judge by.
 STREAM_CHECKS: dict[str, Callable[[StoredStream], Outcome | None]] = {

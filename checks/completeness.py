@@ -6,18 +6,18 @@ from typing import Any
 
 import msgspec
 
-from pdpp_pipeline.account import Account
 from pdpp_pipeline.checks.findings import Outcome, Problem, first_places
 from pdpp_pipeline.checks.layer1 import issues_of
 from pdpp_pipeline.checks.stored import StoredConnection, StoredStream
 from pdpp_pipeline.checks.totals import totals_summary
-from pdpp_pipeline.ledger.gaps import GAP_STEPS, StoredGap
-from pdpp_pipeline.ledger.streams import Place, StreamFacts
-from pdpp_pipeline.ledger.years import Change, Year
+from pdpp_pipeline.home.settings.model import ConnectionSettings
+from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.runs.sealing import year_digests
-from pdpp_pipeline.settings.model import ConnectionSettings
-from pdpp_pipeline.text import counted
+from pdpp_pipeline.store.account import Account
+from pdpp_pipeline.store.ledger.gaps import GAP_STEPS, StoredGap
+from pdpp_pipeline.store.ledger.streams import Place, StreamFacts
+from pdpp_pipeline.store.ledger.years import Change, Year
 
 
 def account_by_year(stream: StoredStream) -> list[dict[str, Any]]:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from pdpp_pipeline.checks.findings import FIRST_PLACES, Outcome, Problem
 from pdpp_pipeline.checks.stored import StoredStream
-from pdpp_pipeline.lake import duck
-from pdpp_pipeline.ledger.streams import FullCollection, Place, missed_by_incremental_runs
-from pdpp_pipeline.ledger.summaries import remembered
-from pdpp_pipeline.names import quoted, sql_text
-from pdpp_pipeline.text import counted
-from pdpp_pipeline.traces.store import sequence_of
+from pdpp_pipeline.home.names import quoted, sql_text
+from pdpp_pipeline.home.text import counted
+from pdpp_pipeline.store.lake import duck
+from pdpp_pipeline.store.ledger.streams import FullCollection, Place, missed_by_incremental_runs
+from pdpp_pipeline.store.ledger.summaries import remembered
+from pdpp_pipeline.store.traces.store import sequence_of
 
 _SMALLEST_JUMP = 0.25
 _FEWEST_NULLS = 5

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from pdpp_pipeline.ledger.streams import Place
-from pdpp_pipeline.settings.model import ConnectionSettings
+from pdpp_pipeline.home.settings.model import ConnectionSettings
+from pdpp_pipeline.store.ledger.streams import Place
 
 FIRST_PLACES = 5
 Severity = Literal["error", "warn"]

@@ -3,7 +3,7 @@
 from pdpp_pipeline.checks.drift import null_rate_jumps
 from pdpp_pipeline.checks.findings import Outcome, Problem, first_places
 from pdpp_pipeline.checks.stored import StoredStream
-from pdpp_pipeline.text import counted
+from pdpp_pipeline.home.text import counted
 
 _WORDS = {
     "wrong_type": "does not fit its type",

@@ -7,16 +7,16 @@ import msgspec
 
 from pdpp_pipeline.checks.findings import FIRST_PLACES, Outcome, Problem, first_places
 from pdpp_pipeline.checks.stored import StoredStream
-from pdpp_pipeline.lake import duck
-from pdpp_pipeline.lake.delta import DataFile
-from pdpp_pipeline.lake.digests import file_stamp
-from pdpp_pipeline.lake.layout import Column
-from pdpp_pipeline.ledger.streams import Place
-from pdpp_pipeline.ledger.summaries import remembered
-from pdpp_pipeline.names import quoted
+from pdpp_pipeline.home.names import quoted
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.protocol.manifest import Relationship, Stream
-from pdpp_pipeline.settings.connection import Connection
-from pdpp_pipeline.text import counted
+from pdpp_pipeline.store.lake import duck
+from pdpp_pipeline.store.lake.delta import DataFile
+from pdpp_pipeline.store.lake.digests import file_stamp
+from pdpp_pipeline.store.lake.layout import Column
+from pdpp_pipeline.store.ledger.streams import Place
+from pdpp_pipeline.store.ledger.summaries import remembered
 
 _MOST_VALUES = 500
 

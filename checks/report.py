@@ -6,7 +6,7 @@ import jinja2
 
 from pdpp_pipeline.checks.findings import Finding
 from pdpp_pipeline.checks.health import stream_health
-from pdpp_pipeline.clock import system_clock
+from pdpp_pipeline.home.clock import system_clock
 
 
 def html_report(findings: list[Finding]) -> str:

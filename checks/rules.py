@@ -10,10 +10,10 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pdpp_pipeline.lake.layout import Column, Layout
 from pdpp_pipeline.protocol.decoding import decode_json
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.protocol.schemas import Json, constraints_of, simplify, types_of, validator
+from pdpp_pipeline.store.lake.layout import Column, Layout
 
 Mask: TypeAlias = pa.ChunkedArray  # True for the rows that break a rule.
 # Columns that the caller derives from _rescued: JSON lists of field names, like _absent.

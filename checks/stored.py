@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pdpp_pipeline.checks.summaries import FileSummary, file_summaries
-from pdpp_pipeline.lake.delta import Table
-from pdpp_pipeline.lake.layout import Layout, layout_of
-from pdpp_pipeline.lake.tables import Tables
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.gaps import StoredGap, open_gaps
-from pdpp_pipeline.ledger.streams import StreamFacts, stream_facts
-from pdpp_pipeline.ledger.totals import totals_revisions
-from pdpp_pipeline.ledger.years import stored_years
+from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol.manifest import Stream
-from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.store.lake.delta import Table
+from pdpp_pipeline.store.lake.layout import Layout, layout_of
+from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.gaps import StoredGap, open_gaps
+from pdpp_pipeline.store.ledger.streams import StreamFacts, stream_facts
+from pdpp_pipeline.store.ledger.totals import totals_revisions
+from pdpp_pipeline.store.ledger.years import stored_years
 
 
 class StoredConnection:

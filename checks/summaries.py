@@ -13,16 +13,16 @@ import pyarrow.parquet as pq
 
 from pdpp_pipeline.checks.findings import FIRST_PLACES, first_places
 from pdpp_pipeline.checks.rules import BAD_FORMAT, RESCUED, WRONG_TYPE, broken_rules, rules_of
-from pdpp_pipeline.lake.chunks import in_chunks
-from pdpp_pipeline.lake.delta import DamagedTable, DataFile, Table
-from pdpp_pipeline.lake.digests import file_stamp
-from pdpp_pipeline.lake.layout import Layout
-from pdpp_pipeline.ledger.streams import Place
-from pdpp_pipeline.ledger.summaries import remembered
+from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.protocol.schemas import validator
 from pdpp_pipeline.protocol.times import parse_date, parse_instant
-from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.store.lake.chunks import in_chunks
+from pdpp_pipeline.store.lake.delta import DamagedTable, DataFile, Table
+from pdpp_pipeline.store.lake.digests import file_stamp
+from pdpp_pipeline.store.lake.layout import Layout
+from pdpp_pipeline.store.ledger.streams import Place
+from pdpp_pipeline.store.ledger.summaries import remembered
 
 _VERSION = 1  # Raise it when a summary of the same file would come out differently.
 _MARKS = ["_run_id", "_offset", "_rescued", "_absent", "_emptied"]

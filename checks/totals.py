@@ -10,19 +10,19 @@ import pyarrow as pa
 
 from pdpp_pipeline.checks.findings import Outcome, Problem
 from pdpp_pipeline.checks.stored import StoredStream
-from pdpp_pipeline.journal import Forgotten
-from pdpp_pipeline.lake import duck
-from pdpp_pipeline.lake.digests import file_stamp
-from pdpp_pipeline.lake.layout import INSTANT
-from pdpp_pipeline.lake.values import carefully
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.streams import Place
-from pdpp_pipeline.ledger.summaries import remembered
-from pdpp_pipeline.ledger.totals import StoredTotal, stored_totals, total_id
-from pdpp_pipeline.ledger.years import period_of
-from pdpp_pipeline.names import quoted, sql_text
+from pdpp_pipeline.home.names import quoted, sql_text
+from pdpp_pipeline.home.settings.model import OwnerTotal
 from pdpp_pipeline.protocol.messages import Period, Total
-from pdpp_pipeline.settings.model import OwnerTotal
+from pdpp_pipeline.store.journal import Forgotten
+from pdpp_pipeline.store.lake import duck
+from pdpp_pipeline.store.lake.digests import file_stamp
+from pdpp_pipeline.store.lake.layout import INSTANT
+from pdpp_pipeline.store.lake.values import carefully
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.streams import Place
+from pdpp_pipeline.store.ledger.summaries import remembered
+from pdpp_pipeline.store.ledger.totals import StoredTotal, stored_totals, total_id
+from pdpp_pipeline.store.ledger.years import period_of
 
 _MOST_PROBLEMS = 200
 

@@ -8,13 +8,13 @@ import duckdb
 
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.lake.views import open_database
 from pdpp_pipeline.reading.catalog import Field, Schema, StreamInfo, list_streams, schema_of
 from pdpp_pipeline.reading.encoding import parsed
 from pdpp_pipeline.reading.pages import Change, Changes, Page, read_changes, read_records
 from pdpp_pipeline.reading.scope import Scope
 from pdpp_pipeline.reading.search import Hit, search
 from pdpp_pipeline.reading.tokens import Expired
+from pdpp_pipeline.reading.views import open_database
 from pdpp_pipeline.runs.pending import catch_up, finish_interrupted_work
 
 __all__ = [

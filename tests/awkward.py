@@ -5,12 +5,12 @@ from decimal import Decimal
 
 import msgspec
 
-from pdpp_pipeline.lake.delta import Table
-from pdpp_pipeline.lake.tables import Tables
 from pdpp_pipeline.protocol import judge
 from pdpp_pipeline.protocol.report import Ending
 from pdpp_pipeline.runs.importing import import_trace
-from pdpp_pipeline.traces import store
+from pdpp_pipeline.store.lake.delta import Table
+from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.traces import store
 from tests.support import INSTANT, INTEGER, MAYBE_TEXT, TEXT, stream
 
 AWKWARD = [

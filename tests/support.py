@@ -14,17 +14,17 @@ import pytest
 
 from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.lake.output import json_pieces
-from pdpp_pipeline.lake.views import open_database
-from pdpp_pipeline.ledger.cursors import stored_cursors
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.gaps import open_gaps
+from pdpp_pipeline.home.settings.adding import add_connection
+from pdpp_pipeline.home.settings.connection import load_connection
+from pdpp_pipeline.home.settings.file import editing
+from pdpp_pipeline.reading.output import json_pieces
+from pdpp_pipeline.reading.views import open_database
 from pdpp_pipeline.runs.recovery import ready_for_audit
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
-from pdpp_pipeline.settings.adding import add_connection
-from pdpp_pipeline.settings.connection import load_connection
-from pdpp_pipeline.settings.file import editing
+from pdpp_pipeline.store.ledger.cursors import stored_cursors
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.gaps import open_gaps
 
 ROOT = Path(__file__).resolve().parents[1]
 PDPP = [sys.executable, "-m", "pdpp_pipeline"]

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from pdpp_pipeline.conformance.bundle import find_bundle
+from pdpp_pipeline.authoring.conformance.bundle import find_bundle
 
 from .measure import MB, Measured, first_and_second_run, within
 

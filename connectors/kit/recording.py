@@ -1,4 +1,4 @@
-"""Writes a cassette. `pdpp_pipeline.cassettes` reads it; `docs/kit-http.md` has the format."""
+"""Writes a cassette. `pdpp_pipeline.runs.cassettes` reads it; `docs/kit-http.md` has the format."""
 
 import base64
 import hashlib

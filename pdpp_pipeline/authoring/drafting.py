@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home.settings.connection import suggestion
 from pdpp_pipeline.protocol.schemas import TYPE_NAMES, Json
 from pdpp_pipeline.protocol.times import moment_of, parse_date, parse_instant
-from pdpp_pipeline.settings.connection import suggestion
 
 from .samples import Sample
 

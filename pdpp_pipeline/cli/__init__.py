@@ -12,7 +12,7 @@ import click
 from pdpp_pipeline import __version__
 from pdpp_pipeline.cli.common import home_option
 from pdpp_pipeline.errors import PdppError, explain
-from pdpp_pipeline.text import printable
+from pdpp_pipeline.home.text import printable
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 # By section of the help: each command, and the module that has a function of its name.

@@ -6,9 +6,9 @@ import click
 
 from pdpp_pipeline.cli.common import home_option, named_connection, say
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.settings.connection import Connection, suggestion
-from pdpp_pipeline.settings.file import editing
-from pdpp_pipeline.settings.model import CheckName
+from pdpp_pipeline.home.settings.connection import Connection, suggestion
+from pdpp_pipeline.home.settings.file import editing
+from pdpp_pipeline.home.settings.model import CheckName
 
 
 @click.command()

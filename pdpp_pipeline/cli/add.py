@@ -9,7 +9,7 @@ import click
 
 from pdpp_pipeline.cli.common import current_home, home_option, named_connection, pairs, say, tell
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.home.settings.connection import Connection
 
 
 @click.command()
@@ -85,15 +85,15 @@ def add(
     CONNECTOR is a built-in key or a bundle folder. For any other program that speaks the
     Collection Profile, give --manifest and --command instead. For a Singer tap, give --singer.
     """
-    from pdpp_pipeline.clock import system_clock
-    from pdpp_pipeline.runs.timetable import ticks
-    from pdpp_pipeline.settings.adding import add_connection
-    from pdpp_pipeline.settings.connection import (
+    from pdpp_pipeline.home.clock import system_clock
+    from pdpp_pipeline.home.settings.adding import add_connection
+    from pdpp_pipeline.home.settings.connection import (
         absolute,
         built_in_keys,
         bundle_folder,
         split_command,
     )
+    from pdpp_pipeline.runs.schedule import ticks
 
     here = Path.cwd()
     chosen_keys = {stream: text.split(",") for stream, text in pairs("--key", keys).items()}
@@ -114,7 +114,7 @@ def add(
             " --set start_date=DATE."
         )
     if settings["browser_cdp_url"] is not None:
-        from pdpp_pipeline.runtime.browser import checked_address
+        from pdpp_pipeline.runs.process.browser import checked_address
 
         checked_address(settings["browser_cdp_url"])
     if settings["schedule"] is not None:

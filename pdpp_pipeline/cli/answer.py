@@ -6,7 +6,7 @@ import click
 
 from pdpp_pipeline.cli.common import current_home, home_option, pairs, say, tell
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.text import printable
+from pdpp_pipeline.home.text import printable
 
 
 @click.command()
@@ -20,8 +20,8 @@ def answer(name: str, values: tuple[str, ...], cancel: bool) -> None:
     Where no value is given it prompts, or reads a line from stdin, which keeps a password out of
     the shell's history. The answer never touches the disk.
     """
-    from pdpp_pipeline.runtime.control import give_answer, waiting_prompt
-    from pdpp_pipeline.settings.file import check_name
+    from pdpp_pipeline.home.settings.file import check_name
+    from pdpp_pipeline.runs.process.control import give_answer, waiting_prompt
 
     check_name(name)
     home = current_home()

@@ -13,9 +13,9 @@ from pdpp_pipeline.cli.display import show_error
 from pdpp_pipeline.cli.replay import FILE, foreign_run, start_option
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.settings.connection import Connection, resolve
-from pdpp_pipeline.settings.model import ConnectionSettings
-from pdpp_pipeline.text import counted
+from pdpp_pipeline.home.settings.connection import Connection, resolve
+from pdpp_pipeline.home.settings.model import ConnectionSettings
+from pdpp_pipeline.home.text import counted
 
 if TYPE_CHECKING:
     from pdpp_pipeline.checks.findings import Finding

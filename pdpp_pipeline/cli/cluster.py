@@ -21,7 +21,7 @@ def copy(as_json: bool) -> None:
     The home is then one of the cluster's working copies. It is safe to repeat.
     """
     from pdpp_pipeline.assets.instance import open_instance
-    from pdpp_pipeline.cluster.copying import copy_home
+    from pdpp_pipeline.operations.cluster.copying import copy_home
 
     home = common.located_home().open()
     verified = copy_home(home, tell)
@@ -42,8 +42,8 @@ def copy(as_json: bool) -> None:
 @home_option
 def worker(runs: int) -> None:
     """Carry out the runs that `pdpp up` launches, here or on another machine."""
-    from pdpp_pipeline.cluster.membership import cluster_settings
-    from pdpp_pipeline.serving.worker import work
+    from pdpp_pipeline.operations.cluster.membership import cluster_settings
+    from pdpp_pipeline.operations.cluster.worker import work
 
     cluster_settings(common.located_home())
     work(common.current_home(), runs, say)

@@ -11,12 +11,12 @@ import msgspec
 
 from pdpp_pipeline.errors import UsageError, storage_errors
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.names import CONNECTION_NAME
+from pdpp_pipeline.home.names import CONNECTION_NAME
+from pdpp_pipeline.home.text import printable
 from pdpp_pipeline.runs.pending import finish_interrupted_work
-from pdpp_pipeline.text import printable
 
 if TYPE_CHECKING:
-    from pdpp_pipeline.settings.connection import Connection
+    from pdpp_pipeline.home.settings.connection import Connection
 
 OK, FAILED, WRONG_USAGE, CHECK_FAILS = 0, 1, 2, 3
 _HOME = "pdpp.home"
@@ -60,14 +60,14 @@ def home_of_runs() -> Home:
 
 
 def named_connection(name: str) -> "Connection":
-    from pdpp_pipeline.settings.connection import load_connection
+    from pdpp_pipeline.home.settings.connection import load_connection
 
     return load_connection(current_home(), name)
 
 
 def run_named(home: Home, text: str) -> str:
     """A connection's name stands for its latest run."""
-    from pdpp_pipeline.traces.store import traces_of
+    from pdpp_pipeline.store.traces.store import traces_of
 
     runs = traces_of(home, text) if CONNECTION_NAME.fullmatch(text) else []
     return runs[-1].run_id if runs else text
@@ -75,7 +75,7 @@ def run_named(home: Home, text: str) -> str:
 
 def usable_connections(names: Iterable[str]) -> tuple[list["Connection"], int]:
     """Those that load, and the exit status so far. The others are reported."""
-    from pdpp_pipeline.settings.connection import load_connections
+    from pdpp_pipeline.home.settings.connection import load_connections
 
     loaded = load_connections(current_home(), names).values()
     broken = [entry for entry in loaded if isinstance(entry, UsageError)]

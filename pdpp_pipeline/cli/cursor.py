@@ -22,8 +22,8 @@ def cursor() -> None:
 @home_option
 def show(name: str, as_json: bool) -> None:
     """Show each stream's cursor, and the run that set it."""
-    from pdpp_pipeline.ledger.cursors import stored_cursors
-    from pdpp_pipeline.ledger.database import open_ledger
+    from pdpp_pipeline.store.ledger.cursors import stored_cursors
+    from pdpp_pipeline.store.ledger.database import open_ledger
 
     with open_ledger(common.named_connection(name).home, name) as ledger:
         cursors = stored_cursors(ledger).values()

@@ -17,8 +17,8 @@ def demo(context: click.Context, no_ui: bool, port: int) -> None:
 
     The data is invented, and goes through the real connectors.
     """
+    from pdpp_pipeline.cli.demo_data import EXAMPLE_QUERY, add_samples, needs_second_sync
     from pdpp_pipeline.cli.sync import run_all
-    from pdpp_pipeline.demo import EXAMPLE_QUERY, add_samples, needs_second_sync
     from pdpp_pipeline.runs.request import RunRequest
 
     home = common.current_home()

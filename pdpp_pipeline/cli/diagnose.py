@@ -4,7 +4,7 @@ import click
 
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say
-from pdpp_pipeline.traces.store import find_trace
+from pdpp_pipeline.store.traces.store import find_trace
 
 
 @click.command()
@@ -18,7 +18,7 @@ def diagnose(run_id: str, as_json: bool) -> None:
     for its latest run.
     """
     from pdpp_pipeline.cli.audit import audited
-    from pdpp_pipeline.diagnosis import diagnosing
+    from pdpp_pipeline.debugging.diagnosis import diagnosing
 
     home = common.current_home()
     diagnosis = diagnosing.diagnose(find_trace(home, common.run_named(home, run_id)), audited)

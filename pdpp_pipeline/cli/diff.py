@@ -15,7 +15,7 @@ from pdpp_pipeline.debugging.comparison import (
     compare_records,
     first_parting,
 )
-from pdpp_pipeline.traces.store import RUN_ID, Trace, file_chunks
+from pdpp_pipeline.store.traces.store import RUN_ID, Trace, file_chunks
 
 _CHANGES = ("same", "changed", "only_first", "only_second")
 

@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pdpp_pipeline.account import OUTCOMES
 from pdpp_pipeline.cli.common import print_table, say, tell
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.results import RunResult
-from pdpp_pipeline.text import counted
-from pdpp_pipeline.traces.store import Trace, file_chunks
+from pdpp_pipeline.home.text import counted
+from pdpp_pipeline.store.account import OUTCOMES
+from pdpp_pipeline.store.results import RunResult
+from pdpp_pipeline.store.traces.store import Trace, file_chunks
 
 if TYPE_CHECKING:
     from pdpp_pipeline.checks.findings import Finding

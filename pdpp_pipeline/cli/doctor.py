@@ -19,8 +19,8 @@ def doctor(names: tuple[str, ...], deep: bool, as_json: bool) -> None:
     It starts no connector. With --deep it lands every trace again in a scratch folder, which
     takes as long as a rebuild. The exit status is 3 when it finds an error.
     """
-    from pdpp_pipeline.housekeeping.deep import examine_deeply
-    from pdpp_pipeline.housekeeping.doctor import examine
+    from pdpp_pipeline.operations.housekeeping.deep import examine_deeply
+    from pdpp_pipeline.operations.housekeeping.doctor import examine
 
     home = common.current_home()
     found, stored = examine(home, names)

@@ -7,7 +7,7 @@ import click
 
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
-from pdpp_pipeline.text import counted
+from pdpp_pipeline.home.text import counted
 
 if TYPE_CHECKING:
     from pdpp_pipeline.reading.export import Format

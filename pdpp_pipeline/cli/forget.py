@@ -10,11 +10,11 @@ from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say, tell
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.locks import locked
-from pdpp_pipeline.settings.file import check_name
+from pdpp_pipeline.home.locks import locked
+from pdpp_pipeline.home.settings.file import check_name
 
 if TYPE_CHECKING:
-    from pdpp_pipeline.housekeeping.erasure import Erasure, Holding
+    from pdpp_pipeline.operations.housekeeping.erasure import Erasure, Holding
 
 _SOURCES = (
     "Without kept sources and its working folder, the connector forgets the exports that you have"
@@ -43,7 +43,7 @@ def forget(
     forgotten record or stream back. If it is interrupted, run it again.
     """
     from pdpp_pipeline.assets.housekeeping import dagster_holdings
-    from pdpp_pipeline.housekeeping.forget import erase, holdings, plan_erasure
+    from pdpp_pipeline.operations.housekeeping.forget import erase, holdings, plan_erasure
 
     name, dot, stream = target.partition(".")
     check_name(name)
@@ -90,8 +90,8 @@ def _leave_failing_totals_alone(home: Home, erasure: "Erasure") -> None:
     """A figure that the lake already misses must not be accepted along with the others."""
     from pdpp_pipeline.checks.stored import StoredConnection
     from pdpp_pipeline.checks.totals import totals_summary
-    from pdpp_pipeline.housekeeping.forget import interrupted_erasure
-    from pdpp_pipeline.settings.connection import Connection, load_connections
+    from pdpp_pipeline.home.settings.connection import Connection, load_connections
+    from pdpp_pipeline.operations.housekeeping.forget import interrupted_erasure
 
     name = erasure.connection
     connection = load_connections(home, [name])[name]

@@ -7,12 +7,12 @@ import msgspec
 
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say
-from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.settings.connection import Connection
 
 if TYPE_CHECKING:
-    from pdpp_pipeline.ledger.gaps import StoredGap
+    from pdpp_pipeline.store.ledger.gaps import StoredGap
 
 
 class _ListByDefault(click.Group):
@@ -38,8 +38,8 @@ def gaps() -> None:
 @home_option
 def list_gaps(name: str | None, show_all: bool, as_json: bool) -> None:
     """List the open gaps, each with its reason and what to do."""
-    from pdpp_pipeline.ledger.database import open_ledger
-    from pdpp_pipeline.ledger.gaps import all_gaps, open_gaps
+    from pdpp_pipeline.store.ledger.database import open_ledger
+    from pdpp_pipeline.store.ledger.gaps import all_gaps, open_gaps
 
     connections, status = common.usable_connections([name] if name else [])
     documents = []
@@ -90,8 +90,8 @@ def retry(names: tuple[str, ...], now: bool, as_json: bool) -> None:
 def accept(name: str, gap_ids: tuple[str, ...], reason: str) -> None:
     """Accept a gap for good. It stays visible as accepted."""
     from pdpp_pipeline.cli.accept import add_acceptance
-    from pdpp_pipeline.ledger.database import open_ledger
-    from pdpp_pipeline.ledger.gaps import open_gaps
+    from pdpp_pipeline.store.ledger.database import open_ledger
+    from pdpp_pipeline.store.ledger.gaps import open_gaps
 
     connection = common.named_connection(name)
     with open_ledger(connection.home, name) as ledger:
@@ -103,7 +103,7 @@ def accept(name: str, gap_ids: tuple[str, ...], reason: str) -> None:
 
 
 def _document(connection: Connection, stored: "StoredGap") -> dict[str, Any]:
-    from pdpp_pipeline.ledger.gaps import GAP_STEPS
+    from pdpp_pipeline.store.ledger.gaps import GAP_STEPS
 
     gap = stored.gap
     accepted = connection.settings.acceptance("no_open_gaps", gap.stream, id=stored.id)

@@ -13,8 +13,8 @@ def mcp(names: tuple[str, ...]) -> None:
 
     It speaks on stdin and stdout. No other connection can be seen through it.
     """
+    from pdpp_pipeline.home.settings.connection import load_connection
     from pdpp_pipeline.reading.scope import Scope
-    from pdpp_pipeline.settings.connection import load_connection
 
     home = current_home()
     for name in names:

@@ -68,8 +68,8 @@ def _describe(draft: "Draft") -> None:
 
 
 def _record_golden(folder: Path) -> None:
-    from pdpp_pipeline.conformance.bundle import BundleError, find_bundle
-    from pdpp_pipeline.conformance.smoke import smoke_case
+    from pdpp_pipeline.authoring.conformance.bundle import BundleError, find_bundle
+    from pdpp_pipeline.authoring.conformance.smoke import smoke_case
 
     try:
         bundle = find_bundle(folder.resolve())

@@ -7,13 +7,13 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from pdpp_pipeline.home.text import printable
 from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.batch import Batch
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.report import Report
 from pdpp_pipeline.protocol.times import moment_of
-from pdpp_pipeline.runtime.observer import Observer
-from pdpp_pipeline.text import printable
+from pdpp_pipeline.runs.listeners import Observer
 
 
 class _Bar(Observer):

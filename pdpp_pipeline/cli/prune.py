@@ -6,9 +6,9 @@ import click
 
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say, tell
-from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.text import counted
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.text import counted
 
 
 @click.command()
@@ -24,8 +24,8 @@ def prune(names: tuple[str, ...], keep_days: float | None, as_json: bool) -> Non
     """
     from pdpp_pipeline.assets.housekeeping import prune_dagster
     from pdpp_pipeline.assets.instance import open_instance
-    from pdpp_pipeline.housekeeping import prune as pruning
-    from pdpp_pipeline.housekeeping.inventory import megabytes
+    from pdpp_pipeline.operations.housekeeping import prune as pruning
+    from pdpp_pipeline.operations.housekeeping.inventory import megabytes
 
     if keep_days is not None and (math.isnan(keep_days) or keep_days < 0):
         raise UsageError("--keep-days takes a number of days, 0 or more.")

@@ -71,7 +71,7 @@ def changes(address: str, since: str | None, limit: int, as_json: bool) -> None:
 
 def _fields(row: dict[str, Any]) -> dict[str, Any]:
     """The declared ones, and what was rescued if anything was."""
-    from pdpp_pipeline.lake.layout import VISIBLE_COLUMNS
+    from pdpp_pipeline.store.lake.layout import VISIBLE_COLUMNS
 
     return {
         name: value

@@ -7,22 +7,22 @@ import click
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
 from pdpp_pipeline.cli.display import run_document, show_error, show_failing, show_run
-from pdpp_pipeline.debugging.replay import (
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.settings.connection import read_manifest
+from pdpp_pipeline.protocol.judge import start_for_all
+from pdpp_pipeline.protocol.manifest import Manifest
+from pdpp_pipeline.protocol.messages import Start
+from pdpp_pipeline.protocol.report import Ending, Limits
+from pdpp_pipeline.runs.replay import (
     UNFINISHED,
     judge_offline,
     read_start,
     replay_run,
     widened,
 )
-from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.home import Home
-from pdpp_pipeline.protocol.judge import start_for_all
-from pdpp_pipeline.protocol.manifest import Manifest
-from pdpp_pipeline.protocol.messages import Start
-from pdpp_pipeline.protocol.report import Ending, Limits
-from pdpp_pipeline.results import RunResult
-from pdpp_pipeline.settings.connection import read_manifest
-from pdpp_pipeline.traces.store import RUN_ID, Trace, file_chunks, find_trace
+from pdpp_pipeline.store.results import RunResult
+from pdpp_pipeline.store.traces.store import RUN_ID, Trace, file_chunks, find_trace
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path, resolve_path=True)
 start_option = click.option(
@@ -86,9 +86,9 @@ def replay(
 def rebuild(name: str) -> None:
     """Make a connection's tables again from its traces alone."""
     from pdpp_pipeline.cli.audit import audited
-    from pdpp_pipeline.locks import locked
+    from pdpp_pipeline.home.locks import locked
+    from pdpp_pipeline.home.text import counted
     from pdpp_pipeline.runs.rebuild import rebuild
-    from pdpp_pipeline.text import counted
 
     connection = common.named_connection(name)
     with locked(connection.home, name):

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import click
 
 from pdpp_pipeline.cli.common import current_home, home_option, named_connection, print_table, say
-from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.text import counted
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.text import counted
 
 if TYPE_CHECKING:
-    from pdpp_pipeline.conformance.fingerprint import Code
-    from pdpp_pipeline.conformance.review import Samples
+    from pdpp_pipeline.authoring.conformance.review import Samples
+    from pdpp_pipeline.store.fingerprint import Code
 
 _LONGEST_CELL = 200
 
@@ -40,11 +40,11 @@ def review(name: str, count: int, withdraw: bool, published_at: str | None) -> N
     which is run on its evidence. The answer is taken from a person at a terminal, and any change
     to the connector voids it.
     """
-    from pdpp_pipeline.conformance import trust
-    from pdpp_pipeline.conformance.fingerprint import Code
-    from pdpp_pipeline.conformance.review import samples_of_bundle, samples_of_connection
-    from pdpp_pipeline.settings.connection import bundle_folder
-    from pdpp_pipeline.settings.file import read_config
+    from pdpp_pipeline.authoring.conformance.review import samples_of_bundle, samples_of_connection
+    from pdpp_pipeline.home.settings.connection import bundle_folder
+    from pdpp_pipeline.home.settings.file import read_config
+    from pdpp_pipeline.store import trust
+    from pdpp_pipeline.store.fingerprint import Code
 
     if withdraw and published_at is not None:
         raise UsageError("Give either --withdraw or --published-at.")
@@ -113,7 +113,7 @@ def _cell(value: object) -> str:
 
 
 def _ask(home: Home, samples: "Samples") -> None:
-    from pdpp_pipeline.conformance.trust import Review, store
+    from pdpp_pipeline.store.trust import Review, store
 
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(
@@ -148,7 +148,7 @@ def _publish(home: Home, code: "Code", address: str) -> None:
 
     from msgspec.structs import replace
 
-    from pdpp_pipeline.conformance.trust import Review, store, stored, trust_in
+    from pdpp_pipeline.store.trust import Review, store, stored, trust_in
 
     standing, record = trust_in(home, code), stored(home, code, Review)
     if not urlsplit(address).scheme:

@@ -6,9 +6,9 @@ from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
 from pdpp_pipeline.cli.display import run_document
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.settings.connection import suggestion
-from pdpp_pipeline.settings.file import read_config
-from pdpp_pipeline.traces.store import Trace
+from pdpp_pipeline.home.settings.connection import suggestion
+from pdpp_pipeline.home.settings.file import read_config
+from pdpp_pipeline.store.traces.store import Trace
 
 _ROWS_IN_A_TABLE = 30
 
@@ -22,8 +22,8 @@ _ROWS_IN_A_TABLE = 30
 @home_option
 def runs(name: str | None, limit: int | None, as_json: bool) -> None:
     """List past runs, newest first."""
-    from pdpp_pipeline.ledger.database import open_ledger
-    from pdpp_pipeline.ledger.runs import latest_runs
+    from pdpp_pipeline.store.ledger.database import open_ledger
+    from pdpp_pipeline.store.ledger.runs import latest_runs
 
     home = common.current_home()
     names = list(read_config(home).connections)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from pdpp_pipeline.cli.common import current_home, home_option, say
-from pdpp_pipeline.sandbox.address import entry_url
-from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.home.web_address import entry_url
 
 if TYPE_CHECKING:
     from pdpp_pipeline.checks.health import StreamHealth
@@ -44,7 +44,7 @@ def sandbox(port: int, address: bool) -> None:
         else:
             say(f"The sandbox page is at {entry_url(home, port)}")
 
-    from pdpp_pipeline.sandbox.server import serve
+    from pdpp_pipeline.web.server import serve
 
     serve(home, port, _health, announce)
 

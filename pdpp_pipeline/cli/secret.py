@@ -6,8 +6,8 @@ from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.answer import read_secret
 from pdpp_pipeline.cli.common import home_option, say
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.settings.file import editing
-from pdpp_pipeline.settings.secrets import HOME_SECRETS, SecretStore
+from pdpp_pipeline.home.settings.file import editing
+from pdpp_pipeline.home.settings.secrets import HOME_SECRETS, SecretStore
 
 
 @click.group()

@@ -5,7 +5,7 @@ import click
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.settings.connection import suggestion
+from pdpp_pipeline.home.settings.connection import suggestion
 
 
 @click.command()

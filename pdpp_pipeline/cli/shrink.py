@@ -15,10 +15,10 @@ from pdpp_pipeline.debugging.scrubbing import Scrubber
 from pdpp_pipeline.debugging.shrinking import Lines, Trial, with_true_count
 from pdpp_pipeline.debugging.shrinking import shrink as shrunk
 from pdpp_pipeline.errors import PdppError, UsageError
+from pdpp_pipeline.home.settings.connection import read_manifest
+from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.protocol.report import Limits
-from pdpp_pipeline.settings.connection import read_manifest
-from pdpp_pipeline.text import counted
-from pdpp_pipeline.traces.store import Trace, file_chunks
+from pdpp_pipeline.store.traces.store import Trace, file_chunks
 
 _ROW_CHECKS = ("values_match_schema", "required_present", "no_undeclared_fields")
 Read = Callable[[], Iterable[bytes]]

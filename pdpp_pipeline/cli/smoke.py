@@ -16,9 +16,9 @@ def smoke(context: click.Context, connectors: tuple[str, ...], update: bool) -> 
     CONNECTOR is a built-in key or a bundle folder; the default is every built-in connector.
     Exits with 1 on a difference.
     """
-    from pdpp_pipeline.conformance.bundle import BundleError, find_bundle
-    from pdpp_pipeline.conformance.smoke import smoke_case
-    from pdpp_pipeline.settings.connection import built_in_keys
+    from pdpp_pipeline.authoring.conformance.bundle import BundleError, find_bundle
+    from pdpp_pipeline.authoring.conformance.smoke import smoke_case
+    from pdpp_pipeline.home.settings.connection import built_in_keys
 
     failed = 0
     try:

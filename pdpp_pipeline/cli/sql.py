@@ -25,8 +25,8 @@ def sql(query: str, form: str, as_json: bool, raw: bool) -> None:
     """
     import duckdb
 
-    from pdpp_pipeline.lake import output
-    from pdpp_pipeline.lake.views import open_database
+    from pdpp_pipeline.reading import output
+    from pdpp_pipeline.reading.views import open_database
 
     query = sys.stdin.read() if query == "-" else query
     form = "json" if as_json else form

@@ -7,9 +7,9 @@ import click
 
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say, when
-from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.errors import PdppError, UsageError
-from pdpp_pipeline.settings.connection import Connection, load_connections
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.settings.connection import Connection, load_connections
 
 
 @click.command()
@@ -67,14 +67,14 @@ def resume(name: str) -> None:
 
 def _status(connection: Connection) -> dict[str, Any]:
     from pdpp_pipeline.cli.audit import audited
-    from pdpp_pipeline.ledger.database import open_ledger
-    from pdpp_pipeline.ledger.runs import latest_runs
-    from pdpp_pipeline.ledger.standing import standing_of
-    from pdpp_pipeline.locks import is_locked
+    from pdpp_pipeline.home.locks import is_locked
     from pdpp_pipeline.runs.policy import login_refusal, schedule_warning
-    from pdpp_pipeline.runs.timetable import ticks
-    from pdpp_pipeline.runtime.control import waiting_prompt
-    from pdpp_pipeline.webhooks.inbox import inbox_of
+    from pdpp_pipeline.runs.process.control import waiting_prompt
+    from pdpp_pipeline.runs.schedule import ticks
+    from pdpp_pipeline.runs.webhooks.inbox import inbox_of
+    from pdpp_pipeline.store.ledger.database import open_ledger
+    from pdpp_pipeline.store.ledger.runs import latest_runs
+    from pdpp_pipeline.store.ledger.status import standing_of
 
     home, name, settings, now = (
         connection.home,

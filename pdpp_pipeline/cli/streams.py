@@ -9,8 +9,8 @@ from pdpp_pipeline.cli.common import home_option, json_option, print_json, print
 from pdpp_pipeline.errors import PdppError
 
 if TYPE_CHECKING:
+    from pdpp_pipeline.home.settings.connection import Connection
     from pdpp_pipeline.reading.catalog import StreamInfo
-    from pdpp_pipeline.settings.connection import Connection
 
 
 @click.command()
@@ -55,9 +55,9 @@ def streams(names: tuple[str, ...], as_json: bool) -> None:
 @home_option
 def schema(address: str, as_json: bool) -> None:
     """Show a stream's fields, key, trust tier and coverage."""
+    from pdpp_pipeline.home.text import counted
     from pdpp_pipeline.reading.catalog import schema_of
     from pdpp_pipeline.reading.scope import Scope
-    from pdpp_pipeline.text import counted
 
     stream = Scope(common.current_home()).stream(address)
     found = schema_of(stream)
@@ -83,7 +83,7 @@ def schema(address: str, as_json: bool) -> None:
 
 
 def _heading(connection: "Connection") -> str:
-    from pdpp_pipeline.conformance.trust import trust_of
+    from pdpp_pipeline.store.trust import trust_of
 
     return f"{connection.name} ({connection.manifest.display_name}): {trust_of(connection).summary}"
 

@@ -16,10 +16,10 @@ from pdpp_pipeline.cli.common import home_option, json_option
 from pdpp_pipeline.cli.display import run_document, show_error, show_failing, show_run
 from pdpp_pipeline.errors import BusyError, PdppError, UsageError, storage_errors
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.results import RunResult, not_started, storage_failure
+from pdpp_pipeline.home.settings.connection import Connection, load_connections, suggestion
 from pdpp_pipeline.runs.request import RunRequest
-from pdpp_pipeline.settings.connection import Connection, load_connections, suggestion
-from pdpp_pipeline.traces.store import Trace
+from pdpp_pipeline.store.results import RunResult, not_started, storage_failure
+from pdpp_pipeline.store.traces.store import Trace
 
 if TYPE_CHECKING:
     from pdpp_pipeline.checks.findings import Finding
@@ -86,7 +86,7 @@ def backfill(name: str, years: str, force: bool, ignore_login_limit: bool, as_js
 
     Frozen years cost no connector start, unless forced.
     """
-    from pdpp_pipeline.clock import system_clock
+    from pdpp_pipeline.home.clock import system_clock
 
     match, this_year = re.fullmatch(r"(\d{4})(?:(?:\.\.|-)(\d{4}))?", years), system_clock().year
     first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
@@ -155,7 +155,7 @@ def _noting_signals() -> Iterator[set[int]]:
 def _run(
     name: str, connection: Connection | UsageError, request: RunRequest
 ) -> tuple[RunResult, int, list["Finding"]]:
-    from pdpp_pipeline.locks import locked
+    from pdpp_pipeline.home.locks import locked
 
     try:
         if isinstance(connection, UsageError):

@@ -11,9 +11,9 @@ import click
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.settings.connection import suggestion
-from pdpp_pipeline.settings.file import read_config
-from pdpp_pipeline.text import counted
+from pdpp_pipeline.home.settings.connection import suggestion
+from pdpp_pipeline.home.settings.file import read_config
+from pdpp_pipeline.home.text import counted
 
 
 @click.command()

@@ -7,10 +7,10 @@ import click
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option
 from pdpp_pipeline.errors import PdppError, UsageError
-from pdpp_pipeline.spans.export import TARGETS, export
-from pdpp_pipeline.spans.model import Span
-from pdpp_pipeline.spans.store import read_spans, trace_id_of
-from pdpp_pipeline.traces.store import RUN_ID, Trace, find_trace, sequence_of
+from pdpp_pipeline.runs.spans.export import TARGETS, export
+from pdpp_pipeline.runs.spans.model import Span
+from pdpp_pipeline.runs.spans.store import read_spans, trace_id_of
+from pdpp_pipeline.store.traces.store import RUN_ID, Trace, find_trace, sequence_of
 
 
 @click.command()
@@ -39,8 +39,8 @@ def traceview(run_id: str, source: str, out_dir: Path, whole: bool, target: str 
 
     A connection's name stands for its latest run.
     """
-    from pdpp_pipeline.durable import write_file
-    from pdpp_pipeline.spans.markdown import render
+    from pdpp_pipeline.debugging.spans.markdown import render
+    from pdpp_pipeline.home.durable import write_file
 
     home = common.home_of_runs()
     run_id = common.run_named(home, run_id)
@@ -73,8 +73,9 @@ def _stored(run_id: str) -> list[Span]:
 
 
 def _fetched(run_id: str, source: str, trace_id: str | None) -> list[Span]:
-    from pdpp_pipeline.spans import axiom, jaeger
-    from pdpp_pipeline.spans.remote import one_trace
+    from pdpp_pipeline.debugging.spans import jaeger
+    from pdpp_pipeline.runs.spans import axiom
+    from pdpp_pipeline.runs.spans.remote import one_trace
 
     fetch_spans = jaeger.fetch_spans if source == "jaeger" else axiom.fetch_spans
     if spans := one_trace(fetch_spans(run_id), trace_id):
@@ -85,8 +86,8 @@ def _fetched(run_id: str, source: str, trace_id: str | None) -> list[Span]:
 
 
 def _cause(trace: Trace) -> str:
-    from pdpp_pipeline.ledger.database import open_ledger
-    from pdpp_pipeline.ledger.runs import run_at
+    from pdpp_pipeline.store.ledger.database import open_ledger
+    from pdpp_pipeline.store.ledger.runs import run_at
 
     with open_ledger(trace.home, trace.connection) as ledger:
         run = run_at(ledger, sequence_of(trace.run_id))

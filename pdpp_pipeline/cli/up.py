@@ -20,6 +20,6 @@ port_option = click.option(
 @home_option
 def up(port: int, webhook_port: int | None) -> None:
     """Run the Dagster UI and daemon, and the sandbox page, on loopback."""
-    from pdpp_pipeline.serving.supervisor import serve
+    from pdpp_pipeline.operations.serving.supervisor import serve
 
     serve(current_home(), port, webhook_port, say)

@@ -18,11 +18,11 @@ from pdpp_pipeline.cli.common import (
     say,
 )
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.text import counted, printable
+from pdpp_pipeline.home.text import counted, printable
 
 if TYPE_CHECKING:
-    from pdpp_pipeline.conformance.findings import Category, Finding
-    from pdpp_pipeline.conformance.verify import Report
+    from pdpp_pipeline.authoring.conformance.findings import Category, Finding
+    from pdpp_pipeline.authoring.conformance.verify import Report
 
 _COLOURS = {"passed": "green", "failed": "red", "not_shown": "yellow"}
 _FINDINGS_SHOWN = 12
@@ -75,9 +75,9 @@ def verify(
     from rich.console import Console
     from rich.text import Text
 
-    from pdpp_pipeline.conformance import verify as harness
-    from pdpp_pipeline.conformance.subject import Target
-    from pdpp_pipeline.settings.connection import absolute, bundle_folder, split_command
+    from pdpp_pipeline.authoring.conformance import verify as harness
+    from pdpp_pipeline.authoring.conformance.subject import Target
+    from pdpp_pipeline.home.settings.connection import absolute, bundle_folder, split_command
 
     here, given = Path.cwd(), (pairs("--set", values), pairs("--env", env))
     if connector is not None and not (manifest or command or cwd):

@@ -6,7 +6,7 @@ import msgspec
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.traces.store import Trace
+from pdpp_pipeline.store.traces.store import Trace
 
 
 @click.command("why-null")

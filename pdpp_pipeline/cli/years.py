@@ -4,7 +4,7 @@ import click
 
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say
-from pdpp_pipeline.clock import system_clock
+from pdpp_pipeline.home.clock import system_clock
 
 
 @click.command()

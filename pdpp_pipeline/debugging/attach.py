@@ -6,7 +6,9 @@ from typing import Any, Self, TypeVar
 
 import msgspec
 
-from pdpp_pipeline.debugging.attach_contract import (
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.runs.process.attach_contract import (
     ROUTE,
     Event,
     Opened,
@@ -16,9 +18,7 @@ from pdpp_pipeline.debugging.attach_contract import (
     Timers,
     WaitingPrompt,
 )
-from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.home import Home
-from pdpp_pipeline.runtime.control import NotRunning, Refused, call, running_connections
+from pdpp_pipeline.runs.process.control import NotRunning, Refused, call, running_connections
 
 __all__ = [
     "AttachOff",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from pdpp_pipeline.debugging.lines import message_on, numbered_lines
-from pdpp_pipeline.results import around
+from pdpp_pipeline.store.results import around
 
 ReadFrom = Callable[[int], Iterator[bytes]]
 _FIRST_KEYS = 10

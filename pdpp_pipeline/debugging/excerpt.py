@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.text import printable
-from pdpp_pipeline.traces.store import Trace
+from pdpp_pipeline.home.text import printable
+from pdpp_pipeline.store.traces.store import Trace
 
 _NEIGHBOURS = 3
 _NEIGHBOUR_BYTES, _FOCUS_BYTES, _HEX_BYTES = 220, 1500, 16

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from pdpp_pipeline.ledger.streams import Place
+from pdpp_pipeline.store.ledger.streams import Place
 
 
 class Problem(Protocol):

@@ -13,8 +13,8 @@ from pdpp_pipeline.debugging.attach import (
     open_session,
     running_connections,
 )
-from pdpp_pipeline.debugging.attach_contract import ATTACH_VERSION, MAX_EVENTS
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.runs.process.attach_contract import ATTACH_VERSION, MAX_EVENTS
 
 _SECONDS_BETWEEN_POLLS = 0.1
 Entry = dict[str, Any]

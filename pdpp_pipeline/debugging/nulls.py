@@ -10,15 +10,15 @@ from msgspec import Struct
 
 from pdpp_pipeline.debugging.predictors import Predictor, best_predictor
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.lake import duck
-from pdpp_pipeline.lake.delta import DamagedTable, Table
-from pdpp_pipeline.lake.layout import Column, layout_of
-from pdpp_pipeline.lake.tables import Tables
-from pdpp_pipeline.names import quoted, sql_text, table_name
+from pdpp_pipeline.home.names import quoted, sql_text, table_name
+from pdpp_pipeline.home.settings.connection import Connection, suggestion
+from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.protocol.manifest import Stream
-from pdpp_pipeline.settings.connection import Connection, suggestion
-from pdpp_pipeline.text import counted
-from pdpp_pipeline.traces.store import sequence_of
+from pdpp_pipeline.store.lake import duck
+from pdpp_pipeline.store.lake.delta import DamagedTable, Table
+from pdpp_pipeline.store.lake.layout import Column, layout_of
+from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.traces.store import sequence_of
 
 Cause = Literal["absent", "sent_as_null", "rescued"]
 CAUSES: dict[Cause, str] = {

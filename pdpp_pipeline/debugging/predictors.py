@@ -7,8 +7,8 @@ from typing import NamedTuple
 import duckdb
 from msgspec import Struct
 
-from pdpp_pipeline.lake.layout import Column, Layout
-from pdpp_pipeline.names import quoted
+from pdpp_pipeline.home.names import quoted
+from pdpp_pipeline.store.lake.layout import Column, Layout
 
 _LONGEST_VALUE, _MOST_VALUES, _FEWEST_ROWS = 80, 4, 2
 _WEAKEST, _LEAST_CHI_SQUARED = 0.3, 15  # For each value: many conditions are tried.

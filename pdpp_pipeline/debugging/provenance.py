@@ -2,10 +2,10 @@
 
 import msgspec
 
-from pdpp_pipeline.lake import duck
-from pdpp_pipeline.lake.tables import Tables
-from pdpp_pipeline.settings.connection import Connection
-from pdpp_pipeline.traces.store import Trace, sequence_of
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.store.lake import duck
+from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.traces.store import Trace, sequence_of
 
 
 class SourceLine(msgspec.Struct):

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from pdpp_pipeline.conformance.trust import Trust, trust_of
-from pdpp_pipeline.lake.layout import Column
-from pdpp_pipeline.names import table_name
+from pdpp_pipeline.home.names import table_name
+from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.reading.scope import StoredStream, streams_of
-from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.store.lake.layout import Column
+from pdpp_pipeline.store.trust import Trust, trust_of
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,12 +9,12 @@ import duckdb
 import pyarrow.dataset
 
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.lake import duck
-from pdpp_pipeline.lake.output import json_rows
-from pdpp_pipeline.lake.views import select_list
-from pdpp_pipeline.names import quoted, table_name
+from pdpp_pipeline.home.names import quoted, table_name
 from pdpp_pipeline.reading.encoding import to_json
+from pdpp_pipeline.reading.output import json_rows
 from pdpp_pipeline.reading.scope import StoredStream
+from pdpp_pipeline.reading.views import select_list
+from pdpp_pipeline.store.lake import duck
 
 MOST_ROWS, MOST_CHARACTERS, MOST_SECONDS = 1000, 200_000, 30.0
 # Some of the others have effects, even in a SELECT.

@@ -14,28 +14,28 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyRelation
 
 from pdpp_pipeline import __version__
-from pdpp_pipeline.blobs import BlobStore
-from pdpp_pipeline.clock import system_clock
-from pdpp_pipeline.durable import write_file
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.housekeeping.inventory import manifest_of, remove
-from pdpp_pipeline.lake import output
-from pdpp_pipeline.lake.delta import Table
-from pdpp_pipeline.lake.layout import VERSION_COLUMNS
-from pdpp_pipeline.lake.tables import REJECTED, REJECTED_SCHEMA, TOMBSTONES_SCHEMA
-from pdpp_pipeline.lake.views import select_list
-from pdpp_pipeline.locks import committing
-from pdpp_pipeline.names import table_name
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.durable import write_file
+from pdpp_pipeline.home.locks import committing
+from pdpp_pipeline.home.names import table_name
+from pdpp_pipeline.home.settings.connection import Connection, load_connection
+from pdpp_pipeline.home.settings.file import read_config
+from pdpp_pipeline.home.settings.model import ConnectionSettings
+from pdpp_pipeline.operations.housekeeping.inventory import manifest_of, remove
 from pdpp_pipeline.protocol.times import format_instant
+from pdpp_pipeline.reading import output
 from pdpp_pipeline.reading.catalog import StreamInfo, list_streams
 from pdpp_pipeline.reading.encoding import to_json
 from pdpp_pipeline.reading.scope import streams_of
 from pdpp_pipeline.reading.snapshot import scanning
-from pdpp_pipeline.settings.connection import Connection, load_connection
-from pdpp_pipeline.settings.file import read_config
-from pdpp_pipeline.settings.model import ConnectionSettings
-from pdpp_pipeline.traces.store import traces_of
+from pdpp_pipeline.reading.views import select_list
+from pdpp_pipeline.store.blobs import BlobStore
+from pdpp_pipeline.store.lake.delta import Table
+from pdpp_pipeline.store.lake.layout import VERSION_COLUMNS
+from pdpp_pipeline.store.lake.tables import REJECTED, REJECTED_SCHEMA, TOMBSTONES_SCHEMA
+from pdpp_pipeline.store.traces.store import traces_of
 
 EXPORT_VERSION = 1
 Format = Literal["parquet", "jsonl", "csv"]

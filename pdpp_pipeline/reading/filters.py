@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.lake.layout import Column, Kind, Layout
-from pdpp_pipeline.names import quoted, sql_text
+from pdpp_pipeline.home.names import quoted, sql_text
+from pdpp_pipeline.home.settings.connection import suggestion
 from pdpp_pipeline.protocol.times import moment_of, parse_date
-from pdpp_pipeline.settings.connection import suggestion
+from pdpp_pipeline.store.lake.layout import Column, Kind, Layout
 
 _OPERATOR = re.compile(r"\s*(>=|<=|!=|==|=|>|<)\s*")
 _SYSTEM: dict[str, Kind] = {

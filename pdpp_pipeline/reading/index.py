@@ -15,15 +15,15 @@ from filelock import FileLock
 
 from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.lake import duck
-from pdpp_pipeline.lake.tables import folder_of
+from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol.decoding import decode_json
 from pdpp_pipeline.reading.scope import StoredStream, streams_of
 from pdpp_pipeline.reading.snapshot import Snapshot, scanning, sequence_in
 from pdpp_pipeline.reading.tokens import digest
 from pdpp_pipeline.reading.words import Query, fold
-from pdpp_pipeline.settings.connection import Connection
-from pdpp_pipeline.traces.store import sequence_of
+from pdpp_pipeline.store.lake import duck
+from pdpp_pipeline.store.lake.tables import folder_of
+from pdpp_pipeline.store.traces.store import sequence_of
 
 INDEX_VERSION = 1
 RANKED_MATCHES = 10_000  # Of a stream: ranking more would make common words slow.

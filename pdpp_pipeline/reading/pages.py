@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pdpp_pipeline.errors import BusyError, UsageError
-from pdpp_pipeline.housekeeping.inventory import forget_marker
+from pdpp_pipeline.operations.housekeeping.inventory import forget_marker
 from pdpp_pipeline.reading.filters import condition_of
 from pdpp_pipeline.reading.scope import StoredStream
 from pdpp_pipeline.reading.snapshot import DELETES, Snapshot
 from pdpp_pipeline.reading.tokens import Bookmark, Expired, decode, digest
 from pdpp_pipeline.runs.pending import run_marker
-from pdpp_pipeline.traces.store import sequence_of
+from pdpp_pipeline.store.traces.store import sequence_of
 
 _MOST_ROWS = 2**31
 

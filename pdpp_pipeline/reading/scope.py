@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.journal import read_journal
-from pdpp_pipeline.lake.delta import DamagedTable, Table
-from pdpp_pipeline.lake.layout import Layout, layout_of
-from pdpp_pipeline.lake.tables import Tables
-from pdpp_pipeline.names import table_name
-from pdpp_pipeline.protocol.manifest import Stream
-from pdpp_pipeline.settings.connection import (
+from pdpp_pipeline.home.names import table_name
+from pdpp_pipeline.home.settings.connection import (
     Connection,
     load_connection,
     load_connections,
     suggestion,
 )
+from pdpp_pipeline.protocol.manifest import Stream
+from pdpp_pipeline.store.journal import read_journal
+from pdpp_pipeline.store.lake.delta import DamagedTable, Table
+from pdpp_pipeline.store.lake.layout import Layout, layout_of
+from pdpp_pipeline.store.lake.tables import Tables
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean
 
-from pdpp_pipeline.journal import Forgotten
 from pdpp_pipeline.reading.index import Inform, StreamIndex
 from pdpp_pipeline.reading.pages import checked_limit
 from pdpp_pipeline.reading.scope import StoredStream
 from pdpp_pipeline.reading.words import Query
+from pdpp_pipeline.store.journal import Forgotten
 
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75  # BM25's k1 and b.
 _Match = tuple[StoredStream, str, str]  # With a key and its text.

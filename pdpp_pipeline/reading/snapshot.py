@@ -13,14 +13,14 @@ import duckdb
 import pyarrow as pa
 
 from pdpp_pipeline.errors import PdppError
-from pdpp_pipeline.lake import duck
-from pdpp_pipeline.lake.output import json_rows
-from pdpp_pipeline.lake.rows import year_of
-from pdpp_pipeline.lake.views import select_list
-from pdpp_pipeline.names import quoted
+from pdpp_pipeline.home.names import quoted
 from pdpp_pipeline.protocol.decoding import decode_json
+from pdpp_pipeline.reading.output import json_rows
 from pdpp_pipeline.reading.scope import StoredStream
 from pdpp_pipeline.reading.tokens import Position
+from pdpp_pipeline.reading.views import select_list
+from pdpp_pipeline.store.lake import duck
+from pdpp_pipeline.store.lake.rows import year_of
 
 Row = dict[str, Any]
 DELETES = -1  # The "year" of tombstones: they come first.

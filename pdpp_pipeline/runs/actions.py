@@ -4,16 +4,16 @@ import json
 from contextlib import nullcontext
 from typing import Any
 
-from pdpp_pipeline.clock import system_clock
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.journal import JOURNAL_VERSION, Action, append_action
-from pdpp_pipeline.ledger import cursors, runs, schema, years
-from pdpp_pipeline.ledger.database import Ledger, open_ledger
-from pdpp_pipeline.ledger.standing import standing_of, store_standing
-from pdpp_pipeline.locks import locked
-from pdpp_pipeline.settings.connection import Connection, suggestion
-from pdpp_pipeline.traces.store import Trace, find_trace, sequence_of
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.locks import locked
+from pdpp_pipeline.home.settings.connection import Connection, suggestion
+from pdpp_pipeline.store.journal import JOURNAL_VERSION, Action, append_action
+from pdpp_pipeline.store.ledger import cursors, runs, schema, years
+from pdpp_pipeline.store.ledger.database import Ledger, open_ledger
+from pdpp_pipeline.store.ledger.status import standing_of, store_standing
+from pdpp_pipeline.store.traces.store import Trace, find_trace, sequence_of
 
 
 def thaw(connection: Connection, year: int) -> None:

@@ -1,10 +1,10 @@
 """Keeping each finished run's trace as Parquet."""
 
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.runs import mark_archived, unarchived_runs
-from pdpp_pipeline.traces.archive import write_archive
-from pdpp_pipeline.traces.store import Trace, sequence_of
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.runs import mark_archived, unarchived_runs
+from pdpp_pipeline.store.traces.archive import write_archive
+from pdpp_pipeline.store.traces.store import Trace, sequence_of
 
 
 def archive_runs(home: Home, name: str) -> dict[str, int]:

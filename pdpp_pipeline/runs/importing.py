@@ -9,24 +9,24 @@ from pathlib import Path
 
 import msgspec
 
-from pdpp_pipeline.account import Account
-from pdpp_pipeline.clock import system_clock
-from pdpp_pipeline.lake.threads import Background
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.runs import last_sequence, runs_of_size
-from pdpp_pipeline.locks import locked
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.locks import locked
+from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.messages import Start
 from pdpp_pipeline.protocol.report import Ending
-from pdpp_pipeline.results import RunResult
-from pdpp_pipeline.runs.pouring import pour
+from pdpp_pipeline.runs.commit import begin, settle
+from pdpp_pipeline.runs.feeding import pour
+from pdpp_pipeline.runs.process.launch import known_secrets
+from pdpp_pipeline.runs.process.masking import Masker, Secrets
 from pdpp_pipeline.runs.recovery import bring_up_to_date
-from pdpp_pipeline.runs.settling import begin, settle
-from pdpp_pipeline.runtime.masking import Masker, Secrets
-from pdpp_pipeline.runtime.preflight import known_secrets
-from pdpp_pipeline.settings.connection import Connection
-from pdpp_pipeline.traces.archive import digest_of
-from pdpp_pipeline.traces.store import RunNotes, Trace, file_chunks, new_run_id
+from pdpp_pipeline.store.account import Account
+from pdpp_pipeline.store.lake.threads import Background
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.runs import last_sequence, runs_of_size
+from pdpp_pipeline.store.results import RunResult
+from pdpp_pipeline.store.traces.archive import digest_of
+from pdpp_pipeline.store.traces.store import RunNotes, Trace, file_chunks, new_run_id
 
 _CHUNKS_A_FLUSH = 256
 

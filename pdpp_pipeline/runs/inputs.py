@@ -5,9 +5,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from pdpp_pipeline.home.settings import declared
+from pdpp_pipeline.home.settings.connection import Connection, absolute
 from pdpp_pipeline.protocol.manifest import Binding
-from pdpp_pipeline.settings import declared
-from pdpp_pipeline.settings.connection import Connection, absolute
 
 # What browsers and copy tools call a file until it has arrived.
 _UNFINISHED_SUFFIXES = (".crdownload", ".download", ".part", ".partial", ".filepart", ".tmp")

@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from itertools import compress
 from pathlib import Path
 
-from pdpp_pipeline.blobs import BlobStore, is_kept_source
-from pdpp_pipeline.housekeeping.kit_index import delete_copies
-from pdpp_pipeline.journal import Forgotten
-from pdpp_pipeline.lake.landing import Landing
-from pdpp_pipeline.lake.layout import Layout, layout_of
-from pdpp_pipeline.lake.plan import Plan
-from pdpp_pipeline.lake.tables import Tables
-from pdpp_pipeline.ledger.evidence import JudgedRun
 from pdpp_pipeline.protocol.batch import FORGOTTEN, Batch, Records, Rejection
 from pdpp_pipeline.protocol.decoding import decode_line, without_surrogates
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.report import Position
-from pdpp_pipeline.traces.redaction import forget_lines, keys_claimed
-from pdpp_pipeline.traces.store import Trace
+from pdpp_pipeline.store.blobs import BlobStore, is_kept_source
+from pdpp_pipeline.store.journal import Forgotten
+from pdpp_pipeline.store.kit_index import delete_copies
+from pdpp_pipeline.store.lake.landing import Landing
+from pdpp_pipeline.store.lake.layout import Layout, layout_of
+from pdpp_pipeline.store.lake.plan import Plan
+from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.ledger.evidence import JudgedRun
+from pdpp_pipeline.store.traces.redaction import forget_lines, keys_claimed
+from pdpp_pipeline.store.traces.store import Trace
 
 
 def layouts_of(manifest: Manifest) -> dict[str, Layout]:

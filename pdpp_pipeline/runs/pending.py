@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.locks import is_locked
+from pdpp_pipeline.home.locks import is_locked
 
 _FINISHED_BY_ANY_COMMAND = ("pending", "rebuilding", "expiring")
 
@@ -21,7 +21,7 @@ def catch_up(home: Home) -> list[str]:
     """Fetches what a cluster's other machines have committed. Returns what they left unfinished."""
     if not home.in_cluster:
         return []
-    from pdpp_pipeline.cluster.refreshing import refresh
+    from pdpp_pipeline.operations.cluster.refreshing import refresh
 
     return refresh(home)
 

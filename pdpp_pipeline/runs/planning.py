@@ -3,11 +3,16 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from pdpp_pipeline.journal import Forgotten
-from pdpp_pipeline.ledger.cursors import stored_cursors
-from pdpp_pipeline.ledger.database import Ledger
-from pdpp_pipeline.ledger.standing import standing_of
-from pdpp_pipeline.ledger.years import (
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.protocol.messages import Scope, Start, StreamScope, TimeRange
+from pdpp_pipeline.protocol.times import format_instant
+from pdpp_pipeline.runs.inputs import reads_files
+from pdpp_pipeline.runs.request import RunRequest
+from pdpp_pipeline.store.journal import Forgotten
+from pdpp_pipeline.store.ledger.cursors import stored_cursors
+from pdpp_pipeline.store.ledger.database import Ledger
+from pdpp_pipeline.store.ledger.status import standing_of
+from pdpp_pipeline.store.ledger.years import (
     EARLIER,
     SETTLING_TIME,
     Year,
@@ -15,11 +20,6 @@ from pdpp_pipeline.ledger.years import (
     period_of,
     stored_years,
 )
-from pdpp_pipeline.protocol.messages import Scope, Start, StreamScope, TimeRange
-from pdpp_pipeline.protocol.times import format_instant
-from pdpp_pipeline.runs.inputs import reads_files
-from pdpp_pipeline.runs.request import RunRequest
-from pdpp_pipeline.settings.connection import Connection
 
 
 def wanted_streams(connection: Connection) -> list[str]:

@@ -2,13 +2,13 @@
 
 from datetime import datetime, timedelta
 
-from pdpp_pipeline.ledger.database import Ledger
-from pdpp_pipeline.ledger.runs import runs_since
-from pdpp_pipeline.ledger.standing import standing_of
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.home.settings.declared import signs_in_with_password
 from pdpp_pipeline.runs.inputs import reads_files
-from pdpp_pipeline.runs.timetable import shortest_interval
-from pdpp_pipeline.settings.connection import Connection
-from pdpp_pipeline.settings.declared import signs_in_with_password
+from pdpp_pipeline.runs.schedule import shortest_interval
+from pdpp_pipeline.store.ledger.database import Ledger
+from pdpp_pipeline.store.ledger.runs import runs_since
+from pdpp_pipeline.store.ledger.status import standing_of
 
 # A tick that is due after exactly the shortest interval must not lose to the last run's jitter.
 _INTERVAL_SLACK = 0.85

@@ -7,29 +7,29 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from pdpp_pipeline.debugging.replay import UNFINISHED, widened
-from pdpp_pipeline.durable import remove_folder, write_file
 from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.journal import read_journal
-from pdpp_pipeline.lake.delta import DamagedTable, Table
-from pdpp_pipeline.lake.plan import Plan, move_files
-from pdpp_pipeline.lake.tables import Tables
-from pdpp_pipeline.ledger import gaps, schema, streams
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.evidence import JudgedRun
-from pdpp_pipeline.ledger.runs import latest_runs
-from pdpp_pipeline.locks import committing
+from pdpp_pipeline.home.durable import remove_folder, write_file
+from pdpp_pipeline.home.locks import committing
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.keys import ChangedKeyRule
 from pdpp_pipeline.protocol.manifest import Manifest, Stream
 from pdpp_pipeline.runs.actions import apply_action
+from pdpp_pipeline.runs.commit import add_to_facts, close, enter
+from pdpp_pipeline.runs.feeding import pour
 from pdpp_pipeline.runs.intake import Intake, layouts_of
 from pdpp_pipeline.runs.pending import rebuild_marker
-from pdpp_pipeline.runs.pouring import pour
+from pdpp_pipeline.runs.replay import UNFINISHED, widened
 from pdpp_pipeline.runs.sealing import seal_frozen_years
-from pdpp_pipeline.runs.settling import add_to_facts, close, enter
-from pdpp_pipeline.traces.store import Trace, sequence_of, traces_of
+from pdpp_pipeline.store.journal import read_journal
+from pdpp_pipeline.store.lake.delta import DamagedTable, Table
+from pdpp_pipeline.store.lake.plan import Plan, move_files
+from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.ledger import gaps, schema, streams
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.evidence import JudgedRun
+from pdpp_pipeline.store.ledger.runs import latest_runs
+from pdpp_pipeline.store.traces.store import Trace, sequence_of, traces_of
 
 
 def rebuild(home: Home, name: str, manifest: Manifest | None) -> int:

@@ -4,24 +4,24 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from pdpp_pipeline.durable import remove_folder
 from pdpp_pipeline.errors import BusyError, PdppError, UsageError, storage_errors
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.housekeeping.expiry import finish_expiry
-from pdpp_pipeline.lake.delta import DamagedTable
-from pdpp_pipeline.lake.layout import Layout
-from pdpp_pipeline.lake.tables import Tables
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.runs import last_sequence, run_at
-from pdpp_pipeline.ledger.streams import stream_facts
-from pdpp_pipeline.locks import committing, locked
+from pdpp_pipeline.home.durable import remove_folder
+from pdpp_pipeline.home.locks import committing, locked
+from pdpp_pipeline.home.settings.connection import Connection, load_connections
+from pdpp_pipeline.operations.housekeeping.expiry import finish_expiry
+from pdpp_pipeline.runs.commit import close, settle
 from pdpp_pipeline.runs.intake import layouts_of
 from pdpp_pipeline.runs.pending import rebuild_marker, run_marker
+from pdpp_pipeline.runs.process.child import end_orphan
 from pdpp_pipeline.runs.rebuild import rebuild, rebuild_workshop
-from pdpp_pipeline.runs.settling import close, settle
-from pdpp_pipeline.runtime.process import end_orphan
-from pdpp_pipeline.settings.connection import Connection, load_connections
-from pdpp_pipeline.traces.store import Trace, sequence_of, traces_of
+from pdpp_pipeline.store.lake.delta import DamagedTable
+from pdpp_pipeline.store.lake.layout import Layout
+from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.runs import last_sequence, run_at
+from pdpp_pipeline.store.ledger.streams import stream_facts
+from pdpp_pipeline.store.traces.store import Trace, sequence_of, traces_of
 
 
 def recover_if_free(home: Home, name: str) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pdpp_pipeline.protocol.schemas import Json
-from pdpp_pipeline.traces.store import RunKind
+from pdpp_pipeline.store.traces.store import RunKind
 
 
 @dataclass(frozen=True)

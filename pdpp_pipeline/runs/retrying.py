@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.gaps import StoredGap, open_gaps
+from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.runs.request import RunRequest
-from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.gaps import StoredGap, open_gaps
 
 
 def plan_retry(connection: Connection, now: datetime, ignore_back_off: bool) -> RunRequest | str:

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from pdpp_pipeline.account import KeySet
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.lake.delta import Table
-from pdpp_pipeline.lake.digests import combined, file_digest, file_stamp
-from pdpp_pipeline.lake.tables import Tables
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.summaries import remembered
-from pdpp_pipeline.ledger.years import Year, store_years, stored_years
+from pdpp_pipeline.store.account import KeySet
+from pdpp_pipeline.store.lake.delta import Table
+from pdpp_pipeline.store.lake.digests import combined, file_digest, file_stamp
+from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.summaries import remembered
+from pdpp_pipeline.store.ledger.years import Year, store_years, stored_years
 
 
 def year_digests(home: Home, name: str, table: Table, years: Collection[Year]) -> dict[int, KeySet]:

@@ -10,56 +10,56 @@ from datetime import datetime
 
 import msgspec
 
-from pdpp_pipeline.blobs import BlobStore
-from pdpp_pipeline.clock import Clock, system_clock
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.gaps import StoredGap, open_gaps
-from pdpp_pipeline.ledger.runs import last_sequence
-from pdpp_pipeline.locks import locked
-from pdpp_pipeline.notices import send_notice_in_background
+from pdpp_pipeline.home.clock import Clock, system_clock
+from pdpp_pipeline.home.locks import locked
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.home.settings.declared import properties, secret_names
+from pdpp_pipeline.home.settings.file import read_config
 from pdpp_pipeline.protocol.batch import Batch
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.messages import Start
 from pdpp_pipeline.protocol.report import Ending
-from pdpp_pipeline.results import RunResult
+from pdpp_pipeline.runs.commit import begin, settle
+from pdpp_pipeline.runs.feeding import rare_garbage_collection
 from pdpp_pipeline.runs.inputs import input_state, reads_files
 from pdpp_pipeline.runs.intake import Intake
+from pdpp_pipeline.runs.listeners import Observer
+from pdpp_pipeline.runs.notices import send_notice_in_background
 from pdpp_pipeline.runs.planning import plan_start, wanted_streams
 from pdpp_pipeline.runs.policy import login_refusal
-from pdpp_pipeline.runs.pouring import rare_garbage_collection
+from pdpp_pipeline.runs.process import control
+from pdpp_pipeline.runs.process.attach_policy import Policy, is_enabled
+from pdpp_pipeline.runs.process.attach_routes import ROUTES_WHEN_OFF, AttachDesk
+from pdpp_pipeline.runs.process.blob_endpoint import BlobEndpoint
+from pdpp_pipeline.runs.process.browser import browser_bindings
+from pdpp_pipeline.runs.process.child import Process
+from pdpp_pipeline.runs.process.dependencies import dependency_versions
+from pdpp_pipeline.runs.process.dialogue import Dialogue, gap_page
+from pdpp_pipeline.runs.process.interrupts import deferred_interrupts
+from pdpp_pipeline.runs.process.launch import Launch, prepare
+from pdpp_pipeline.runs.process.live_events import LiveEvents
+from pdpp_pipeline.runs.process.masking import Secrets
+from pdpp_pipeline.runs.process.recorder import Recorder
+from pdpp_pipeline.runs.process.tee import tee
 from pdpp_pipeline.runs.recovery import bring_up_to_date
 from pdpp_pipeline.runs.request import RunRequest
-from pdpp_pipeline.runs.settling import begin, settle
 from pdpp_pipeline.runs.sharing import commit_so_far, share_ended_run, shared_while_running
-from pdpp_pipeline.runtime import control
-from pdpp_pipeline.runtime.attach_policy import Policy, is_enabled
-from pdpp_pipeline.runtime.attach_routes import ROUTES_WHEN_OFF, AttachDesk
-from pdpp_pipeline.runtime.blob_endpoint import BlobEndpoint
-from pdpp_pipeline.runtime.browser import browser_bindings
-from pdpp_pipeline.runtime.dependencies import dependency_versions
-from pdpp_pipeline.runtime.dialogue import Dialogue, gap_page
-from pdpp_pipeline.runtime.interrupts import deferred_interrupts
-from pdpp_pipeline.runtime.live_events import LiveEvents
-from pdpp_pipeline.runtime.masking import Secrets
-from pdpp_pipeline.runtime.observer import Observer
-from pdpp_pipeline.runtime.preflight import Launch, prepare
-from pdpp_pipeline.runtime.process import Process
-from pdpp_pipeline.runtime.recorder import Recorder
-from pdpp_pipeline.runtime.tee import tee
-from pdpp_pipeline.settings.connection import Connection
-from pdpp_pipeline.settings.declared import properties, secret_names
-from pdpp_pipeline.settings.file import read_config
-from pdpp_pipeline.spans.collecting import (
+from pdpp_pipeline.runs.spans.collecting import (
     BatchSpans,
     adopt_connector_spans,
     connector_variables,
     note_cursors_read,
 )
-from pdpp_pipeline.spans.export import export_if_asked
-from pdpp_pipeline.spans.log import SpanLog
-from pdpp_pipeline.spans.outcome import harmless
-from pdpp_pipeline.traces.store import RunNotes, Trace, new_run_id
+from pdpp_pipeline.runs.spans.export import export_if_asked
+from pdpp_pipeline.runs.spans.log import SpanLog
+from pdpp_pipeline.runs.spans.outcome import harmless
+from pdpp_pipeline.store.blobs import BlobStore
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.gaps import StoredGap, open_gaps
+from pdpp_pipeline.store.ledger.runs import last_sequence
+from pdpp_pipeline.store.results import RunResult
+from pdpp_pipeline.store.traces.store import RunNotes, Trace, new_run_id
 
 
 def sync(
@@ -300,7 +300,7 @@ def _with_http_tools(
         env = launch.env | {"PDPP_RECORD_HTTP": str(trace.cassette)}
         launch = dataclasses.replace(launch, env=env)
     if request.cassette is not None:
-        from pdpp_pipeline.cassettes import replay_server
+        from pdpp_pipeline.runs.cassettes import replay_server
 
         if "base_url" not in properties(connection.manifest.options_schema):
             raise UsageError("This connector has no option base_url, so it cannot read a cassette.")

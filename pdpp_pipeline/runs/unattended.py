@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any, Protocol
 
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.standing import standing_of
-from pdpp_pipeline.results import RunResult
+from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.runs.inputs import input_paths, input_state, reads_files
 from pdpp_pipeline.runs.policy import policy_seconds, unattended_refusal
-from pdpp_pipeline.settings.connection import Connection
-from pdpp_pipeline.webhooks.contract import webhook_of
-from pdpp_pipeline.webhooks.inbox import inbox_of
+from pdpp_pipeline.runs.webhooks.contract import webhook_of
+from pdpp_pipeline.runs.webhooks.inbox import inbox_of
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.status import standing_of
+from pdpp_pipeline.store.results import RunResult
 
 WEBHOOK = "webhook"
 _QUIET_TIME = timedelta(seconds=10)

@@ -6,10 +6,10 @@ from typing import Literal
 
 import msgspec
 
-from pdpp_pipeline.lake.tables import Tables
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.ledger.years import EARLIER, Year, has_settled, stored_years
-from pdpp_pipeline.settings.connection import Connection
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.years import EARLIER, Year, has_settled, stored_years
 
 Status = Literal["open", "frozen"]
 _FIRST_LIKELY_YEAR = 1970  # Empty years are not listed back to a stray date in the year 1.

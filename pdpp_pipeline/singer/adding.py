@@ -10,17 +10,17 @@ from typing import Any
 
 import msgspec
 
-from pdpp_pipeline.durable import write_file
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.locks import locked
+from pdpp_pipeline.home.durable import write_file
+from pdpp_pipeline.home.locks import locked
+from pdpp_pipeline.home.settings.adding import add_connection, check_name_is_free
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.home.settings.declared import is_secret, properties
 from pdpp_pipeline.protocol.manifest import manifest_from
 from pdpp_pipeline.protocol.schemas import Json
-from pdpp_pipeline.runtime.masking import Secrets
-from pdpp_pipeline.runtime.preflight import allowed_environment, prepare, values_from_environment
-from pdpp_pipeline.settings.adding import add_connection, check_name_is_free
-from pdpp_pipeline.settings.connection import Connection
-from pdpp_pipeline.settings.declared import is_secret, properties
+from pdpp_pipeline.runs.process.launch import allowed_environment, prepare, values_from_environment
+from pdpp_pipeline.runs.process.masking import Secrets
 from pdpp_pipeline.singer.catalog import Entry, parse_catalog, plain_name
 from pdpp_pipeline.singer.config import from_options, looks_secret, to_options, with_values
 from pdpp_pipeline.singer.streams import declare_streams, differences

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
+from pdpp_pipeline.home.settings.declared import properties
 from pdpp_pipeline.protocol.schemas import Json
-from pdpp_pipeline.settings.declared import properties
 from pdpp_pipeline.singer.tap import TapError
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home.settings.declared import is_secret, properties
+from pdpp_pipeline.home.settings.options import typed
 from pdpp_pipeline.protocol.schemas import Json, simplify
-from pdpp_pipeline.settings.declared import is_secret, properties
-from pdpp_pipeline.settings.options import typed
 
 Place = tuple[str | int, ...]
 

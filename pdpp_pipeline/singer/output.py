@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from pdpp_pipeline.clock import system_clock
+from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.protocol.times import format_instant
 
 _HELD_BYTES = 2**20

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home.settings.connection import suggestion
+from pdpp_pipeline.home.settings.declared import properties
 from pdpp_pipeline.protocol.schemas import ALL_TYPES, Json, validator
-from pdpp_pipeline.settings.connection import suggestion
-from pdpp_pipeline.settings.declared import properties
 from pdpp_pipeline.singer.catalog import Entry, stream_names
 
 MADE_UP_KEY = "_singer_key"

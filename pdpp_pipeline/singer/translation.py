@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 import msgspec
 
+from pdpp_pipeline.home.settings.declared import properties
 from pdpp_pipeline.protocol.keys import UnusableKey, key_of
 from pdpp_pipeline.protocol.schemas import Json, types_of
-from pdpp_pipeline.settings.declared import properties
 from pdpp_pipeline.singer.catalog import field_names, plain_name
 from pdpp_pipeline.singer.known_keys import KnownKeys
 from pdpp_pipeline.singer.output import Output

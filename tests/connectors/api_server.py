@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import jsonschema_rs
 
-from pdpp_pipeline.settings.connection import BUILT_IN
+from pdpp_pipeline.home.settings.connection import BUILT_IN
 
 TOKEN = "invented-token-0123456789"
 

@@ -15,7 +15,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from pdpp_pipeline.conformance.bundle import find_bundle
+from pdpp_pipeline.authoring.conformance.bundle import find_bundle
 
 FIXTURES = find_bundle("gmail").folder / "fixtures"
 ADDRESS, PASSWORD = "ada@example.com", "qzxwvkjhgfdsplmn"

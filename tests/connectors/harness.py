@@ -15,9 +15,13 @@ from urllib.parse import urlsplit
 
 import jsonschema_rs
 
-from pdpp_pipeline.conformance.blob_server import BlobServer
-from pdpp_pipeline.conformance.bundle import find_bundle
-from pdpp_pipeline.conformance.process import run_connector, scratch_environment, start_message
+from pdpp_pipeline.authoring.conformance.blob_server import BlobServer
+from pdpp_pipeline.authoring.conformance.bundle import find_bundle
+from pdpp_pipeline.authoring.conformance.process import (
+    run_connector,
+    scratch_environment,
+    start_message,
+)
 
 
 def zip_bytes(members, compression=zipfile.ZIP_DEFLATED, date=(2026, 1, 1, 0, 0, 0)):

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from pdpp_pipeline.conformance.bundle import find_bundle
+from pdpp_pipeline.authoring.conformance.bundle import find_bundle
 from tests.connectors.harness import write, zip_bytes
 
 FIXTURES = find_bundle("amazon").folder / "fixtures"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pdpp_pipeline.conformance.bundle import find_bundle
-from pdpp_pipeline.conformance.smoke import smoke_case
-from pdpp_pipeline.settings.connection import built_in_keys
+from pdpp_pipeline.authoring.conformance.bundle import find_bundle
+from pdpp_pipeline.authoring.conformance.smoke import smoke_case
+from pdpp_pipeline.home.settings.connection import built_in_keys
 
 pytestmark = pytest.mark.parametrize("key", built_in_keys())
 

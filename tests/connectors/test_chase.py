@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from pdpp_pipeline.conformance.bundle import find_bundle
+from pdpp_pipeline.authoring.conformance.bundle import find_bundle
 from tests.connectors.bank_files import (
     chase_card,
     chase_checking,

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from pdpp_pipeline.conformance.bundle import Bundle, find_bundle
+from pdpp_pipeline.authoring.conformance.bundle import Bundle, find_bundle
 from pdpp_pipeline.connectors.chatgpt.content import text_of
 from pdpp_pipeline.connectors.chatgpt.layout import shortfalls
 from pdpp_pipeline.connectors.chatgpt.records import read_conversation

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pdpp_pipeline.conformance.bundle import Bundle
+from pdpp_pipeline.authoring.conformance.bundle import Bundle
 from tests.connectors.harness import tar_bytes, write, zip_bytes
 from tests.support import shared
 

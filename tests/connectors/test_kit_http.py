@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from pdpp_pipeline.cassettes import replay_server
 from pdpp_pipeline.connectors.kit import Failure
 from pdpp_pipeline.connectors.kit.origins import checked_base
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.runs.cassettes import replay_server
 from tests.connectors.api_server import TOKEN, ApiServer, Response
 from tests.connectors.gmail_server import make_certificate
 from tests.connectors.harness import write

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pdpp_pipeline.conformance.bundle import find_bundle
+from pdpp_pipeline.authoring.conformance.bundle import find_bundle
 from pdpp_pipeline.connectors.slack.values import without_tokens
 from tests.connectors.harness import write, zip_bytes
 from tests.support import shared

@@ -3,9 +3,13 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from pdpp_pipeline.authoring.conformance.bundle import find_bundle
+from pdpp_pipeline.authoring.conformance.process import (
+    run_connector,
+    scratch_environment,
+    start_message,
+)
 from pdpp_pipeline.cli.smoke import smoke
-from pdpp_pipeline.conformance.bundle import find_bundle
-from pdpp_pipeline.conformance.process import run_connector, scratch_environment, start_message
 from tests.connectors.harness import write
 
 LISTER = """

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from pdpp_pipeline.conformance.bundle import find_bundle
+from pdpp_pipeline.authoring.conformance.bundle import find_bundle
 from pdpp_pipeline.connectors.usaa import card, deposit, older_deposit
 from pdpp_pipeline.connectors.usaa.printed import Body
 from tests.connectors.bank_files import (

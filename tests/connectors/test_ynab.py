@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 import yaml
 
-from pdpp_pipeline.cassettes import replay_server
+from pdpp_pipeline.runs.cassettes import replay_server
 from tests.connectors.api_server import TOKEN, OpenApi, Response
 from tests.connectors.ynab_server import LiveYnab, SampleYnab, error, make_id
 from tests.support import shared

@@ -8,8 +8,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pdpp_pipeline.lake.delta import Table
-from pdpp_pipeline.traces.store import traces_of
+from pdpp_pipeline.store.lake.delta import Table
+from pdpp_pipeline.store.traces.store import traces_of
 
 
 def replace_in(path, old, new):

@@ -3,9 +3,9 @@
 import random
 from collections import Counter
 
-from pdpp_pipeline.ledger import schema
-from pdpp_pipeline.ledger.database import open_ledger
 from pdpp_pipeline.runs.rebuild import rebuild
+from pdpp_pipeline.store.ledger import schema
+from pdpp_pipeline.store.ledger.database import open_ledger
 from tests.support import INTEGER, MAYBE_TEXT, delete, record, state, stream, whole_run, wire
 
 _STREAMS = ("items", "log")

@@ -12,10 +12,10 @@ from deltalake import DeltaTable
 
 from pdpp_pipeline.assets.instance import open_instance
 from pdpp_pipeline.checks.audit import audit
-from pdpp_pipeline.ledger.cursors import stored_cursors
-from pdpp_pipeline.ledger.database import open_ledger
-from pdpp_pipeline.locks import is_locked
-from pdpp_pipeline.settings.connection import load_connection
+from pdpp_pipeline.home.locks import is_locked
+from pdpp_pipeline.home.settings.connection import load_connection
+from pdpp_pipeline.store.ledger.cursors import stored_cursors
+from pdpp_pipeline.store.ledger.database import open_ledger
 from tests.durability.commands import captured
 
 _NEXT_STEP = re.compile(r"again|make room|Run `pdpp", re.IGNORECASE)

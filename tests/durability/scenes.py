@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.settings.adding import add_connection
+from pdpp_pipeline.home.settings.adding import add_connection
 from tests.durability.commands import captured
 from tests.support import MAYBE_TEXT, ROOT, delete, manifest, record, stream, wire
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import pytest
 
-from pdpp_pipeline.ledger.cursors import store_cursors
-from pdpp_pipeline.ledger.database import open_ledger
+from pdpp_pipeline.home.settings.connection import load_connection
 from pdpp_pipeline.runs.rebuild import rebuild
 from pdpp_pipeline.runs.sync import sync
-from pdpp_pipeline.settings.connection import load_connection
+from pdpp_pipeline.store.ledger.cursors import store_cursors
+from pdpp_pipeline.store.ledger.database import open_ledger
 from tests.durability.damage import add_a_file_twice
 from tests.durability.invariants import carry_on, check_erased, check_recovery, check_tables
 

@@ -8,10 +8,10 @@ import pytest
 from pdpp_pipeline.assets.collection import Caller
 from pdpp_pipeline.assets.in_process import run_in_process
 from pdpp_pipeline.errors import PdppError
-from pdpp_pipeline.locks import committing
+from pdpp_pipeline.home.locks import committing
+from pdpp_pipeline.home.settings.connection import load_connection
 from pdpp_pipeline.runs.request import RunRequest
-from pdpp_pipeline.settings.connection import load_connection
-from pdpp_pipeline.traces.store import traces_of
+from pdpp_pipeline.store.traces.store import traces_of
 from tests.support import eventually, record, state, whole_run
 
 

@@ -6,11 +6,11 @@ import re
 import pyarrow.parquet as pq
 import pytest
 
-from pdpp_pipeline.cassettes import replay_server
 from pdpp_pipeline.errors import PdppError, UsageError
-from pdpp_pipeline.settings.secrets import SecretStore
+from pdpp_pipeline.home.settings.secrets import SecretStore
+from pdpp_pipeline.runs.cassettes import replay_server
+from pdpp_pipeline.runs.webhooks.inbox import Inbox
 from pdpp_pipeline.singer.known_keys import KnownKeys
-from pdpp_pipeline.webhooks.inbox import Inbox
 from tests.durability.commands import captured
 from tests.durability.damage import last_trace, live_table, replace_in, run_sql
 

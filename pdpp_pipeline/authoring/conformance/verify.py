@@ -1,0 +1,170 @@
+"""`pdpp verify`: a connector as a black box, offline, on scratch connections."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import msgspec
+
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.protocol.manifest import parse_manifest
+
+from .bundle import BundleError
+from .case_rules import judge_case
+from .completeness_rules import judge_coverage
+from .findings import CHANGE_RULES, RULES, Category, Findings
+from .holdings import Holdings, Volatile
+from .login_rules import judge_login
+from .manifest_rules import judge_description, judge_manifest
+from .resume_rules import judge_resumes, judge_second_run
+from .rig import RUN_SECONDS, Rig
+from .scope_rules import judge_scopes
+from .subject import Target, load_subject
+from .trust import Standing, Tier, Verification, store, trust_in
+
+# So that a key made from the clock, to the second, cannot come out the same.
+_SECONDS_BETWEEN_RUNS = 1.0
+
+
+class Effort(msgspec.Struct, frozen=True):
+    timeout: float = RUN_SECONDS
+    resumes: int = 200
+
+
+class Report(msgspec.Struct):
+    tier: Tier
+    private_schema: bool
+    guarantees: dict[str, Standing]
+    summary: str
+    categories: dict[str, Category]
+    runs: int
+    traces: str | None  # The folder, if it was kept.
+
+    @property
+    def failed(self) -> bool:
+        return any(category.status == "failed" for category in self.categories.values())
+
+
+def verify(
+    home: Home,
+    target: Target,
+    effort: Effort | None = None,
+    announce: Callable[[str], None] = lambda _: None,
+    keep_traces: bool = False,
+) -> Report:
+    """The outcome is recorded in `home`, which the connector never sees."""
+    try:
+        content = target.manifest_path.read_bytes()
+    except OSError as error:
+        message = f"Cannot read the manifest {target.manifest_path}: {error.strerror}."
+        raise UsageError(f"{message} Check the path.") from None
+    findings, code = Findings(), target.code
+    stamp, digest = code.stamp(), code.digest()
+    traces = Path(tempfile.mkdtemp(prefix="pdpp-verify-traces-"))
+    try:
+        _judge(findings, target, content, traces, effort or Effort(), announce)
+    except BaseException:
+        shutil.rmtree(traces)
+        raise
+    if code.stamp() != stamp and code.digest() != digest:
+        message = (
+            "Its files changed while it was verified, which voids this report. A connector must"
+            " write to PDPP_WORK_DIR, not to its own folder."
+        )
+        findings.fail("bundle_described", message)
+    categories = {name: findings.category(name) for name in RULES}
+    runs = len(list(traces.glob("*.jsonl")))
+    keep_traces |= any(f.trace for category in categories.values() for f in category.findings)
+    if not keep_traces:
+        shutil.rmtree(traces)
+
+    incremental: Standing = categories["incremental"].status
+    if incremental == "passed" and "passed" not in map(findings.status, CHANGE_RULES):
+        incremental = "not_shown"  # It resumes well, but was never seen to follow a change.
+    record = Verification(
+        digest=digest,
+        stamp=stamp,
+        at=system_clock(),
+        protocol_conformant=categories["wire"].status,
+        incrementally_correct=incremental,
+        failed_categories=tuple(name for name, c in categories.items() if c.status == "failed"),
+    )
+    store(home, code, record)
+    trust = trust_in(home, code)
+    kept = str(traces) if keep_traces else None
+    return Report(
+        trust.tier, trust.private_schema, trust.guarantees, trust.summary, categories, runs, kept
+    )
+
+
+def _judge(
+    findings: Findings,
+    target: Target,
+    content: bytes,
+    traces: Path,
+    effort: Effort,
+    announce: Callable[[str], None],
+) -> None:
+    try:
+        manifest = parse_manifest(content, str(target.manifest_path))
+    except UsageError as error:
+        findings.fail("manifest_valid", str(error))
+        findings.explain_the_rest("It cannot be run without a valid manifest.", *RULES)
+        return
+    judge_manifest(findings, manifest)
+    judge_coverage(findings, manifest)
+    try:
+        subject = load_subject(target, manifest)
+        judge_description(findings, subject)
+        with ExitStack() as resources:
+            scratch = resources.enter_context(tempfile.TemporaryDirectory(prefix="pdpp-verify-"))
+            folders = Path(scratch).resolve(), traces
+            _run(Rig(subject, findings, resources, folders, effort.timeout, announce), effort)
+    except BundleError as error:
+        findings.fail("bundle_described", str(error))
+        findings.explain_the_rest("The bundle cannot be run as it is described.", *RULES)
+
+
+def _run(rig: Rig, effort: Effort) -> None:
+    findings, subject = rig.findings, rig.subject
+    session = rig.session(subject.main_case)
+    first = session.run("step 1")
+    ended = time.monotonic()
+    full = Holdings(subject.manifest, first.records)
+    volatile: Volatile = {}
+    can_go_on = first.succeeded and bool(full.live)
+    if first.verdict.fault is None or first.verdict.fault.code != "timeout":
+        judge_login(rig, session, first)
+    if can_go_on:
+        time.sleep(max(ended + _SECONDS_BETWEEN_RUNS - time.monotonic(), 0))
+        volatile = judge_second_run(rig, first)
+        if findings.status("keys_stable") == "failed":
+            findings.shown("evidence_runs")
+            findings.explain_the_rest("Runs cannot be compared until its keys are stable.", *RULES)
+            return
+        judge_scopes(rig, full)
+        judge_resumes(rig, session, first, volatile, effort.resumes)
+        for name in subject.manifest.streams:
+            if not full.rows(name):
+                reason = f"{session.case.name}, the main case, has no record of {name}."
+                findings.not_shown("keys_stable", reason)
+    judge_case(rig, session, first, volatile)
+    for case in subject.cases:
+        if case is not subject.main_case:
+            session = rig.session(case)
+            judge_case(rig, session, session.run("step 1"), volatile)
+
+    if can_go_on:
+        has_change = any(case.then for case in subject.cases)
+        lack = "The evidence has no such change." if has_change else "It has no before and after."
+        findings.explain_the_rest(lack, "incremental")
+        findings.not_shown_so_far("totals_met", "It states no source_totals that it meets.")
+        findings.explain_the_rest("It sends no DETAIL_COVERAGE.", "completeness")
+    else:
+        findings.not_shown("omissions_named", "No run gave a record.", at_all=True)
+    findings.explain_the_rest("No run succeeded with a record.", *RULES)

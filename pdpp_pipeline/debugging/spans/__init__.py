@@ -1,0 +1,1 @@
+"""Viewing a run's spans, from its home or from a tracing service."""

@@ -1,0 +1,165 @@
+"""The home folder, which holds everything but secrets."""
+
+import json
+import os
+import re
+import uuid
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home.durable import write_file
+
+HOME_VERSION = 1
+_DEFAULT = ".pdpp-data"
+_CLUSTER_TABLE = re.compile(r"^[ \t]*\[[ \t]*cluster[ \t]*\]", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+    alone: bool = False  # Whatever its settings say of a cluster.
+
+    @classmethod
+    def locate(cls, path: str | Path | None = None) -> "Home":
+        """Nothing is made yet."""
+        chosen = path or os.environ.get("PDPP_HOME") or _DEFAULT
+        return cls(Path(chosen).expanduser().resolve())
+
+    def open(self) -> "Home":
+        """Make the home on first use, and refuse one that a newer release wrote."""
+        if not self._marker.exists():
+            self._create()
+        version = self._facts.get("version")
+        if not isinstance(version, int) or version > HOME_VERSION:
+            raise UsageError(
+                f"The home {self.root} has format {version}, and this release reads up to"
+                f" {HOME_VERSION}. Upgrade pdpp-pipeline."
+            )
+        return self
+
+    @property
+    def id(self) -> str:
+        """Names this home's secrets, which are kept outside it."""
+        return str(self._facts["id"])
+
+    def take_id(self, new: str) -> None:
+        """All the homes of a cluster have one id."""
+        self._facts["id"] = new
+        write_file(self._marker, json.dumps(self._facts).encode())
+
+    @cached_property
+    def in_cluster(self) -> bool:
+        """Even when the rest of pdpp.toml is broken, since it must never pass for a lone home."""
+        content = self.config.read_bytes() if self.config.is_file() and not self.alone else b""
+        text = content.decode(encoding_of(content), errors="replace").replace("\r\n", "\n")
+        text = text.replace("\r", "\n")
+        if "cluster" not in text:
+            return False
+        import tomllib
+
+        try:
+            return "cluster" in tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            return bool(_CLUSTER_TABLE.search(text))
+
+    @property
+    def config(self) -> Path:
+        return self.root / "pdpp.toml"
+
+    @property
+    def traces(self) -> Path:
+        return self.root / "runtime-traces"
+
+    @property
+    def blobs(self) -> Path:
+        return self.root / "blobs"
+
+    @property
+    def ledger(self) -> Path:
+        return self.root / "ledger.sqlite"
+
+    @property
+    def dagster(self) -> Path:
+        return (self.cluster if self.in_cluster else self.root) / "dagster"
+
+    @property
+    def cluster(self) -> Path:
+        """What a working copy knows of its cluster."""
+        return self.root / "cluster"
+
+    @property
+    def membership(self) -> Path:
+        return self.cluster / "member.json"
+
+    @property
+    def seen(self) -> Path:
+        """How the cluster stood when this copy last looked."""
+        return self.cluster / "seen"
+
+    @property
+    def shared_manifests(self) -> Path:
+        return self.cluster / "manifests"
+
+    @property
+    def lake(self) -> Path:
+        return self.root / "lake"
+
+    @property
+    def staging(self) -> Path:
+        """Work in progress. What a crash leaves here is finished by the next command."""
+        return self.root / "staging"
+
+    @property
+    def live(self) -> Path:
+        """Locks, and the addresses of runs in progress."""
+        return self.root / "live"
+
+    def journal(self, connection: str) -> Path:
+        return self.root / "journal" / f"{connection}.jsonl"
+
+    def work(self, connection: str) -> Path:
+        return self.root / "work" / connection
+
+    @property
+    def _marker(self) -> Path:
+        return self.root / "home.json"
+
+    @cached_property
+    def _facts(self) -> dict[str, object]:
+        try:
+            return dict(json.loads(self._marker.read_bytes()))
+        except (ValueError, TypeError) as error:
+            message = f"{self._marker} is damaged ({error}). Restore it from a backup."
+            raise UsageError(message) from None
+
+    def _create(self) -> None:
+        if re.search(r"%[0-9A-Fa-f]{2}|\\", str(self.root)):
+            raise UsageError(
+                f"Delta tables cannot live under {self.root}, whose path holds a backslash or"
+                " something like %20. Choose another folder with --home."
+            )
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # A folder that has other uses keeps its permissions; ours inside it are private.
+            if {path.name for path in self.root.iterdir()} <= {self.config.name}:
+                self.root.chmod(0o700)
+            folders = self.traces, self.blobs, self.lake, self.staging, self.live
+            for folder in (*folders, self.root / "dagster", self.root / "work"):
+                folder.mkdir(mode=0o700, exist_ok=True)
+            with FileLock(self.live / "home.lock"):
+                if not self._marker.exists():
+                    facts = {"version": HOME_VERSION, "id": uuid.uuid4().hex}
+                    write_file(self._marker, json.dumps(facts).encode())
+        except OSError as error:
+            message = (
+                f"Cannot make the home {self.root}: {error.strerror}. Choose another with --home."
+            )
+            raise UsageError(message) from None
+
+
+def encoding_of(config: bytes) -> str:
+    return "utf-16" if config.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"

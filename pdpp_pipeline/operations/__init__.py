@@ -1,0 +1,1 @@
+"""Running a home: housekeeping, `pdpp up` and the cluster."""

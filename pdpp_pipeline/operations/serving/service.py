@@ -1,0 +1,114 @@
+"""One of the processes that `pdpp up` keeps running."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from pdpp_pipeline.errors import PdppError, UsageError
+from pdpp_pipeline.home import Home
+
+# By its entry point, since the folder of scripts need not be on the PATH.
+_RUN_SCRIPT = (
+    "import sys, importlib.metadata as m; del sys.argv[0];"
+    " sys.exit(m.entry_points(group='console_scripts')[sys.argv[0]].load()())"
+)
+_SECONDS_TO_STOP = 15
+_SHORTEST_HEALTHY_LIFE = 60
+_LOG_BYTES = 8 * 2**20
+
+
+@dataclass
+class Service:
+    name: str
+    arguments: list[str]
+    home: Home
+    env: dict[str, str]
+    process: subprocess.Popen[bytes] | None = None
+    started_at: float = 0.0
+
+    @property
+    def log(self) -> Path:
+        return self.home.dagster / f"{self.name}.log"
+
+    def start(self) -> None:
+        env = {
+            **os.environ,
+            **self.env,
+            "PDPP_HOME": str(self.home.root),
+            "DAGSTER_HOME": str(self.home.dagster),
+            "DAGSTER_DISABLE_TELEMETRY": "1",
+        }
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _RUN_SCRIPT, *self.arguments],
+                cwd=self.home.dagster,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.started_at = time.monotonic()
+
+    def keep_alive(self, say: Callable[[str], None]) -> None:
+        if self.process is None:
+            return
+        if self.log.exists() and self.log.stat().st_size > _LOG_BYTES:
+            self.log.write_bytes(self.log.read_bytes()[-_LOG_BYTES // 8 :])
+        if self.process.poll() is not None:
+            if time.monotonic() - self.started_at < _SHORTEST_HEALTHY_LIFE:
+                raise PdppError(f"The {self.name} stopped soon after it began. See {self.log}.")
+            say(f"The {self.name} stopped, and is started again. See {self.log}.")
+            self.signal(signal.SIGKILL)
+            self.start()
+
+    def signal(self, number: signal.Signals) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            if self.process is not None:
+                os.killpg(self.process.pid, number)
+
+
+@contextmanager
+def alone_in(home: Home, command: str) -> Iterator[None]:
+    lock = FileLock(home.live / f"{command.replace(' ', '-')}.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UsageError(
+            f"`pdpp {command}` already runs for {home.root}. Stop that first."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def cluster_environment(home: Home) -> dict[str, str]:
+    """What Celery needs, once its broker is known to answer."""
+    if not home.in_cluster:
+        return {}
+    from pdpp_pipeline.operations.cluster.access import celery_environment
+    from pdpp_pipeline.operations.cluster.broker import require_broker
+    from pdpp_pipeline.operations.cluster.membership import cluster_settings
+
+    require_broker(settings := cluster_settings(home))
+    return celery_environment(settings)
+
+
+def stop_all(services: list[Service]) -> None:
+    for service in services:
+        service.signal(signal.SIGTERM)
+    deadline = time.monotonic() + _SECONDS_TO_STOP
+    for service in services:
+        with suppress(subprocess.TimeoutExpired):
+            if service.process is not None:
+                service.process.wait(max(deadline - time.monotonic(), 0))
+        service.signal(signal.SIGKILL)

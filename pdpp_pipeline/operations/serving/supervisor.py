@@ -1,0 +1,155 @@
+"""Keeping Dagster, the sandbox page and the webhook port running, all on loopback."""
+
+import http.client
+import json
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+from pdpp_pipeline.errors import PdppError, UsageError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.dagster_settings import prepare_dagster_home
+from pdpp_pipeline.home.durable import write_file
+from pdpp_pipeline.home.settings.connection import Connection, load_connections
+from pdpp_pipeline.home.web_address import entry_url
+from pdpp_pipeline.operations.cluster.background_refresh import keep_fresh
+from pdpp_pipeline.operations.serving.service import (
+    Service,
+    alone_in,
+    cluster_environment,
+    stop_all,
+)
+from pdpp_pipeline.operations.serving.webhooks import listening
+from pdpp_pipeline.runs.pending import catch_up
+from pdpp_pipeline.runs.process.interrupts import deferred_interrupts
+from pdpp_pipeline.runs.webhooks.contract import webhook_of
+from pdpp_pipeline.store.journal import Forgotten
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.streams import stream_facts
+from pdpp_pipeline.store.ledger.totals import totals_revisions
+from pdpp_pipeline.store.trust import trust_of
+
+LOOPBACK = "127.0.0.1"
+_LOCATION = "pdpp"
+_LEAST_PAUSE_SECONDS = 3
+_SHARE_OF_A_CORE = 0.03  # For looking at the settings, however many connections there are.
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    """All that the definitions are made from. When it changes, they are loaded again."""
+
+    settings: list[object]
+    webhooks: list[str]
+
+
+def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], None]) -> None:
+    """Returns on Ctrl-C or SIGTERM, once all that it started has ended."""
+    with ExitStack() as stack:
+        stack.enter_context(alone_in(home, "up"))
+        for option, chosen in (("--port", port), ("--webhook-port", webhook_port)):
+            if chosen is not None and _free_port(chosen) is None:
+                raise UsageError(f"Port {chosen} is taken. Choose another with {option}.")
+        # A handler of ours is reset in each child. An inherited "ignore" would make Dagster deaf.
+        stop = stack.enter_context(deferred_interrupts())
+        sandbox_port = _free_port(port + 1) or _any_port()
+        sandbox_url = entry_url(home, sandbox_port)
+        *first, daemon = services = _services(home, port, sandbox_port)
+        stack.callback(stop_all, services)
+        for service in first:
+            service.start()
+        keep_fresh(home, stop, say, catch_up)
+        loaded, is_listening, pause = None, False, 0.0
+        while not stop.wait(0.25 if loaded is None else pause):
+            for service in services:
+                service.keep_alive(say)
+            began = time.thread_time()
+            current = _read(home)
+            pause = max(_LEAST_PAUSE_SECONDS, (time.thread_time() - began) / _SHARE_OF_A_CORE)
+            if current == loaded or not _reload(port):
+                continue
+            if loaded is None:
+                daemon.start()  # Only now: two first uses at once would race to make tables.
+                say(f"The Dagster UI is at http://{LOOPBACK}:{port}")
+                say(f"The sandbox page is at {sandbox_url}")
+                say("Ctrl-C stops them.")
+            if current.webhooks and not is_listening:
+                webhook_port = webhook_port or _free_port(port + 2) or _any_port()
+                stack.enter_context(listening(home, webhook_port))
+                is_listening = True
+            for name in set(current.webhooks) - set(loaded.webhooks if loaded else ()):
+                say(f"{name} takes webhooks at http://{LOOPBACK}:{webhook_port}/webhooks/{name}")
+            loaded = current
+
+
+def _free_port(port: int) -> int | None:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((LOOPBACK, port))
+        except (OSError, OverflowError):
+            return None
+        return int(probe.getsockname()[1])
+
+
+def _any_port() -> int:
+    if (port := _free_port(0)) is None:
+        raise UsageError("No port on loopback can be opened. Check this machine's firewall.")
+    return port
+
+
+def _services(home: Home, port: int, sandbox_port: int) -> list[Service]:
+    """One code server for both, so that a reload shows new connections to the daemon too."""
+    prepare_dagster_home(home)
+    code_port, workspace = _any_port(), home.dagster / "workspace.yaml"
+    location = {"host": LOOPBACK, "port": code_port, "location_name": _LOCATION}
+    write_file(workspace, json.dumps({"load_from": [{"grpc_server": location}]}).encode())
+    code = f"-m pdpp_pipeline.assets.definitions --location-name {_LOCATION}"
+    commands = {
+        "code-server": f"dagster code-server start {code} --host {LOOPBACK} --port {code_port}",
+        "webserver": f"dagster-webserver -h {LOOPBACK} -p {port} -w {workspace.name}",
+        "sandbox": f"pdpp sandbox --port {sandbox_port}",
+        "daemon": f"dagster-daemon run -w {workspace.name}",
+    }
+    env = {"PDPP_SANDBOX_PORT": str(sandbox_port)} | cluster_environment(home)
+    return [Service(name, command.split(), home, env) for name, command in commands.items()]
+
+
+def _read(home: Home) -> _Loaded:
+    loaded = _Loaded([], [])
+    try:
+        connections = load_connections(home)
+    except UsageError as error:
+        connections = {"": error}
+    for name, connection in connections.items():
+        try:
+            if not isinstance(connection, Connection):
+                raise connection
+            with open_ledger(home, name) as ledger:
+                years = {year for facts in stream_facts(ledger).values() for year in facts.by_year}
+                known = (
+                    set(totals_revisions(ledger)),
+                    min(years - {0}, default=0),
+                    system_clock().year,
+                )
+            loaded.settings.append((known, Forgotten.of(home, name).streams, trust_of(connection)))
+            loaded.settings.append((name, connection.settings, connection.manifest.document))
+            loaded.webhooks.extend([name] if webhook_of(connection) else [])
+        except PdppError as error:
+            loaded.settings.append(str(error))
+    return loaded
+
+
+def _reload(port: int) -> bool:
+    query = f"""mutation {{ reloadRepositoryLocation(repositoryLocationName: "{_LOCATION}") {{
+        ... on WorkspaceLocationEntry {{ locationOrLoadError {{ __typename }} }} }} }}"""
+    try:
+        with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=120)) as client:
+            body = json.dumps({"query": query})
+            client.request("POST", "/graphql", body, {"Content-Type": "application/json"})
+            return b'"RepositoryLocation"' in client.getresponse().read()
+    except (OSError, http.client.HTTPException):
+        return False

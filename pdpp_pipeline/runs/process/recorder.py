@@ -1,0 +1,167 @@
+"""Watching over one connector process. Its stdout reaches the trace before it is parsed."""
+
+import json
+import os
+import re
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from pdpp_pipeline.home.settings.model import ConnectionSettings
+from pdpp_pipeline.protocol.batch import Batch
+from pdpp_pipeline.protocol.judge import Judge
+from pdpp_pipeline.protocol.report import Ending
+from pdpp_pipeline.protocol.schemas import Json
+from pdpp_pipeline.runs.process.blob_endpoint import BlobEndpoint
+from pdpp_pipeline.runs.process.child import Process
+from pdpp_pipeline.runs.process.dialogue import Dialogue
+from pdpp_pipeline.runs.process.masking import Masker, Secrets
+from pdpp_pipeline.store.traces.store import Trace
+
+_TICK_SECONDS = 0.05
+_SECONDS_TO_EXIT_AFTER_DONE = 30
+_STDERR_HEAD_BYTES = 16 * 2**20
+_STDERR_TAIL_BYTES = 2**20
+_UNTERMINATED_DONE = re.compile(rb'\{.*"type"\s*:\s*"DONE".*\}\s*', re.DOTALL)
+
+
+class _StderrLog:
+    """The start and the end of a flood; the end usually has the cause."""
+
+    def __init__(self, path: Path, secrets: Secrets) -> None:
+        self.masker = Masker(secrets, _STDERR_TAIL_BYTES, is_protocol=False)
+        self._file = path.open("wb")
+        self._tail = bytearray()
+        self._dropped = 0
+
+    def write(self, chunk: bytes) -> None:
+        self._keep(self.masker.feed(chunk))
+
+    def close(self) -> None:
+        self._keep(self.masker.flush())
+        if self._dropped:
+            self._file.write(f"\n[pdpp left out {self._dropped} bytes here]\n".encode())
+        self._file.write(self._tail)
+        self._file.close()
+
+    def _keep(self, block: bytes) -> None:
+        if self._file.tell() < _STDERR_HEAD_BYTES:
+            self._file.write(block)
+            self._file.flush()
+            return
+        self._tail += block
+        excess = max(len(self._tail) - _STDERR_TAIL_BYTES, 0)
+        del self._tail[:excess]
+        self._dropped += excess
+
+
+@dataclass
+class Recorder:
+    process: Process
+    trace: Trace
+    judge: Judge
+    dialogue: Dialogue
+    blobs: BlobEndpoint
+    secrets: Secrets
+    settings: ConnectionSettings
+    interrupted: threading.Event
+    on_batch: Callable[[Batch], None]
+    on_reply: Callable[[Json], None] = lambda _: None
+    tee: Callable[[bytes], None] = lambda _: None
+    _ending: Ending = field(default_factory=Ending)
+    _heard_at: float = field(default_factory=time.monotonic)
+    _deadline: float = 0.0
+    _done_at: float | None = None
+
+    def record(self, start: bytes) -> Ending:
+        """Returns when the process is gone and the trace is durable."""
+        masker = Masker(self.secrets, self.settings.max_line_bytes, is_protocol=True)
+        stderr = _StderrLog(self.trace.stderr, self.secrets)
+        self._deadline = time.monotonic() + self.settings.run_timeout
+        self.process.send(start)
+        with self.trace.path.open("ab") as file:
+            try:
+                while not self.process.finished:
+                    for pipe, chunk in self.process.read(_TICK_SECONDS):
+                        if pipe == "stdout":
+                            self._take(file, masker.feed(chunk))
+                        else:
+                            stderr.write(chunk)
+                    for reply in self.dialogue.replies(file.tell()):
+                        self.process.send(json.dumps(reply, default=str).encode() + b"\n")
+                        self.on_reply(reply)
+                    self._release_after_done(file, masker)
+                    self._supervise()
+                self._take(file, masker.flush())
+                os.fsync(file.fileno())
+            finally:
+                self.process.close()
+                self.dialogue.close()
+                stderr.close()
+        self.on_batch(self.judge.flush())
+        ending = self._ending
+        ending.exit_code, ending.answered_at = self.process.exit_code, self.dialogue.answered_at
+        ending.unanswered, ending.secret_in_cursor_at = (
+            self.dialogue.unanswered,
+            masker.in_cursor_at,
+        )
+        ending.masked_secrets = masker.count + stderr.masker.count
+        return ending
+
+    def _take(self, file: BinaryIO, block: bytes) -> None:
+        self.tee(block)
+        file.write(block)
+        file.flush()
+        batch = self.judge.feed(block)
+        for said in batch.messages:
+            self.dialogue.hear(said, self.judge.report)
+        self.on_batch(batch)
+        self._heard_at = time.monotonic()  # Our own work is not the connector's silence.
+
+    def _release_after_done(self, file: BinaryIO, masker: Masker) -> None:
+        """Connectors wait for stdin to close, and some then delete their own copy of the data."""
+        if self._done_at is not None:
+            return
+        is_quiet = time.monotonic() - self._heard_at > 4 * _TICK_SECONDS
+        if is_quiet and len(masker.held) < 2**16 and _UNTERMINATED_DONE.fullmatch(masker.held):
+            self._take(file, masker.flush())
+        elif self.judge.report.done is None:
+            return
+        os.fsync(file.fileno())
+        self.process.close_stdin()
+        self._done_at = time.monotonic()
+
+    def _supervise(self) -> None:
+        if self._ending.stop is not None or self.process.exit_code is not None:
+            return
+        now, settings, ending = time.monotonic(), self.settings, self._ending
+        if self.dialogue.waits_for_owner:
+            self._heard_at = now
+        patience = min(settings.idle_timeout, _SECONDS_TO_EXIT_AFTER_DONE)
+        if self.interrupted.is_set():
+            ending.stop, ending.detail = "cancelled", "The owner cancelled the run."
+        elif self.judge.must_stop:
+            ending.stop = "fault"
+        elif self._done_at is not None and now - self._done_at > patience:
+            ending.stop = "timeout"
+            ending.detail = (
+                f"The connector was still running {patience:g} seconds after DONE, and was stopped."
+                " It must exit once its stdin closes."
+            )
+        elif now - max(self._heard_at, self.blobs.active_at) > settings.idle_timeout:
+            ending.stop = "timeout"
+            ending.detail = (
+                f"The connector was silent for {settings.idle_timeout:g} seconds, and was stopped."
+                " Look at its stderr; if it is only slow, raise idle_timeout."
+            )
+        elif now > self._deadline:
+            ending.stop = "timeout"
+            ending.detail = (
+                f"The run passed its limit of {settings.run_timeout:g} seconds, and was stopped."
+                " Raise run_timeout if it needs longer."
+            )
+        if ending.stop is not None:
+            self.process.stop()

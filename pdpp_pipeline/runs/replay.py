@@ -1,0 +1,106 @@
+"""Judging a trace offline. It changes nothing, and imports neither Dagster nor the lake."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.protocol.batch import Batch
+from pdpp_pipeline.protocol.judge import Judge
+from pdpp_pipeline.protocol.manifest import Manifest
+from pdpp_pipeline.protocol.messages import Scope, Start, StreamScope
+from pdpp_pipeline.protocol.report import Ending, Limits
+from pdpp_pipeline.store.account import Account
+from pdpp_pipeline.store.results import RunResult, notes_on
+from pdpp_pipeline.store.traces.store import Trace
+
+UNFINISHED = Ending(stop="lost", detail="The run was cut off: pdpp itself was ended. Sync again.")
+_canonical = msgspec.json.Encoder(order="deterministic", decimal_format="number").encode
+
+
+class _EmptyLake:
+    """Counts the records as a lake with no rows would, from a hash of each."""
+
+    def __init__(self, manifest: Manifest, start: Start) -> None:
+        self._manifest = manifest
+        self._latest: dict[str, dict[int, int | None]] = defaultdict(dict)
+        self.accounts: dict[str, Account] = defaultdict(Account)
+        self.accounts |= {s.name: Account() for s in start.scope.streams}
+
+    def add(self, batch: Batch) -> None:
+        for rejection in batch.rejections:
+            self.accounts[rejection.stream].rejected += 1
+        for stream, records in batch.records.items():
+            account, latest = self.accounts[stream], self._latest[stream]
+            append_only = self._manifest.streams[stream].append_only
+            for key, data in zip(map(hash, records.keys), records.data, strict=True):
+                content = None if data is None else 0 if append_only else hash(_canonical(data))
+                if (key in latest and latest[key] == content) or (append_only and data is None):
+                    account.unchanged += 1
+                    continue
+                if content is None:
+                    account.deleted += 1
+                elif latest.get(key) is None:
+                    account.inserted += 1
+                else:
+                    account.updated += 1
+                latest[key] = content
+
+
+def judge_offline(
+    chunks: Iterable[bytes], manifest: Manifest, start: Start, ending: Ending, limits: Limits
+) -> RunResult:
+    """`state_committed` has the cursors that a sync would commit."""
+    judge, lake = Judge(manifest, start, limits, ending.answered_at), _EmptyLake(manifest, start)
+    for chunk in chunks:
+        lake.add(judge.feed(chunk))
+    lake.add(judge.flush())
+    verdict = judge.verdict(ending)
+    return RunResult(
+        run_id=start.run_id,
+        connection=None,
+        status=verdict.status,
+        streams={stream: account.counts() for stream, account in lake.accounts.items()},
+        state_committed=sorted(verdict.cursors),
+        state_withheld=verdict.withheld,
+        error=verdict.fault,
+        gaps=len(verdict.gaps),
+        notes=notes_on(verdict, ending.masked_secrets),
+    )
+
+
+def replay_run(trace: Trace, edited: Manifest | None = None) -> RunResult:
+    """Against the run's own manifest, the counts are those with which it landed."""
+    notes, start = trace.notes(), trace.start
+    manifest = edited or trace.manifest
+    result = judge_offline(
+        trace.chunks(),
+        manifest,
+        widened(start, trace.manifest, manifest),
+        notes.ending or UNFINISHED,
+        notes.limits,
+    )
+    if notes.landed is not None and manifest.document == trace.manifest.document:
+        result.streams = notes.landed
+    if not notes.commits_cursors:
+        result.state_committed = []
+    result.connection, result.trace, result.kind = notes.connection, str(trace.path), notes.kind
+    result.started_at, result.ended_at = notes.started_at, notes.ended_at
+    return result
+
+
+def widened(start: Start, original: Manifest, manifest: Manifest) -> Start:
+    """The run's START, also asking for the streams that have been declared since."""
+    kept = [scope for scope in start.scope.streams if scope.name in manifest.streams]
+    added = [StreamScope(name) for name in manifest.streams if name not in original.streams]
+    return msgspec.structs.replace(start, scope=Scope(kept + added))
+
+
+def read_start(path: Path) -> Start:
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), Start)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read {path} as a START message: {error}.") from None

@@ -1,0 +1,1 @@
+"""What is stored: traces, the lake, the ledger, blobs and the journal."""

@@ -1,0 +1,63 @@
+"""The copies of rows that the kit keeps in a connector's working folder.
+
+Only the kit's own tables of one row a record are touched. A connector's other tables may hold
+many records in one cell, and it would take their loss for a deletion at the source.
+"""
+
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from pdpp_pipeline.errors import PdppError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.store.traces.redaction import minified
+
+_TABLES = ("kit_rows", "kit_copies")
+
+
+def index_path(home: Home, name: str) -> Path:
+    return home.work(name) / "index.sqlite"
+
+
+def count_copies(home: Home, name: str, stream: str, keys: Collection[str] | None) -> int:
+    """`keys` None stands for the whole stream."""
+    with _opened(home, name) as (db, tables):
+        return sum(
+            db.execute(f"SELECT count(*) {rows}", values).fetchone()[0]
+            for rows, values in _selections(tables, stream, keys)
+        )
+
+
+def delete_copies(home: Home, name: str, stream: str, keys: Collection[str] | None) -> None:
+    with _opened(home, name) as (db, tables):
+        db.execute("PRAGMA secure_delete = ON")
+        with db:
+            for rows, values in _selections(tables, stream, keys):
+                db.execute(f"DELETE {rows}", values)
+
+
+@contextmanager
+def _opened(home: Home, name: str) -> Iterator[tuple[sqlite3.Connection, list[str]]]:
+    path = index_path(home, name)
+    try:
+        with closing(sqlite3.connect(path if path.is_file() else ":memory:")) as db:
+            present = {table for (table,) in db.execute("SELECT name FROM sqlite_master")}
+            yield db, [table for table in _TABLES if table in present]
+    except sqlite3.DatabaseError as error:
+        raise PdppError(
+            f"What is forgotten cannot be taken out of {path}: {error}. If the file is damaged,"
+            " delete it. Then try again."
+        ) from None
+
+
+def _selections(
+    tables: list[str], stream: str, keys: Collection[str] | None
+) -> Iterator[tuple[str, tuple[str | bytes, ...]]]:
+    for table in tables:
+        if keys is None:
+            yield f"FROM {table} WHERE stream = ?", (stream,)
+        for key in keys or ():
+            # The kit stores a key as JSON: a string, or the list that a compound key already is.
+            forms = minified(key), key.encode(errors="replace")
+            yield f"FROM {table} WHERE stream = ? AND key IN (?, ?)", (stream, *forms)

@@ -1,0 +1,64 @@
+"""Who may see the pages: the owner's browser, on this machine, with the token."""
+
+import hmac
+from urllib.parse import urlencode
+
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp
+
+from pdpp_pipeline.home.web_address import LOOPBACK, ROOT
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self';"
+        " img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",  # With no-referrer, a form's Origin would be "null".
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Guard(BaseHTTPMiddleware):
+    def __init__(self, app: ASGIApp, port: int, token: str) -> None:
+        super().__init__(app)
+        self._port, self._token, self._cookie = port, token, f"pdpp_sandbox_{port}"
+        self._hosts = {f"{LOOPBACK}:{port}", f"localhost:{port}"}
+
+    async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
+        response = self._turned_away(request) or await call_next(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    def _turned_away(self, request: Request) -> Response | None:
+        host, origin = request.headers.get("host"), request.headers.get("origin")
+        if host not in self._hosts:
+            return PlainTextResponse(f"This page answers only as {LOOPBACK}:{self._port}.", 403)
+        only_reads = request.method in ("GET", "HEAD")
+        if origin != f"http://{host}" and not (only_reads and origin is None):
+            return PlainTextResponse("This page takes no request from another page.", 403)
+        if not request.url.path.startswith(f"{ROOT}/"):
+            return RedirectResponse(f"{ROOT}/", 303)
+        if only_reads and self._is_token(request.query_params.get("token")):
+            return self._exchange_for_cookie(request)
+        if not self._is_token(request.cookies.get(self._cookie)):
+            return PlainTextResponse(
+                "This page shows your own data, so it needs its token. Open the address that"
+                " `pdpp up` printed, then follow this link again.\n"
+                f"`pdpp sandbox --port {self._port} --address` prints that address too.",
+                401,
+            )
+        return None
+
+    def _is_token(self, text: str | None) -> bool:
+        return hmac.compare_digest((text or "").encode(errors="replace"), self._token.encode())
+
+    def _exchange_for_cookie(self, request: Request) -> Response:
+        """So the token leaves the address bar, and is in no link that gets copied."""
+        query = urlencode([pair for pair in request.query_params.items() if pair[0] != "token"])
+        response = RedirectResponse(request.url.path + (f"?{query}" if query else ""), 303)
+        response.set_cookie(self._cookie, self._token, path=ROOT, httponly=True, samesite="lax")
+        return response

@@ -1,0 +1,44 @@
+"""Serving the sandbox page on loopback."""
+
+import signal
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.web_address import LOOPBACK, revoke_token, token_of
+from pdpp_pipeline.web.app import make_app
+from pdpp_pipeline.web.pages import Health
+
+_SECONDS_TO_STOP = 5
+
+
+def serve(home: Home, port: int, health: Health, on_listening: Callable[[int], None]) -> None:
+    """Returns on Ctrl-C or SIGTERM. Port 0 finds a free one."""
+    try:
+        listener = socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0]
+        raise UsageError(f"Cannot use port {port}: {cause}. Choose another with --port.") from None
+    with listener:
+        port = listener.getsockname()[1]
+        config = uvicorn.Config(
+            make_app(home, port, token_of(home, port), health),
+            access_log=False,  # It would hold the token.
+            log_level="warning",
+            lifespan="off",
+            proxy_headers=False,
+            ws="none",
+            timeout_graceful_shutdown=_SECONDS_TO_STOP,
+        )
+        server = uvicorn.Server(config)
+        # uvicorn raises the signal again once it has stopped, which would skip the cleanup.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, server.handle_exit)
+        try:
+            on_listening(port)
+            server.run([listener])
+        finally:
+            revoke_token(home, port)
