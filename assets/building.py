@@ -39,8 +39,8 @@ def build_definitions(home: Home) -> dg.Definitions:
                 parts.append(_definitions(connection, sensor_seconds))
             except (PdppError, dg.DagsterInvalidDefinitionError) as error:
                 parts.append(_broken(name, error))
-        if home.in_cluster:
-            parts.append(dg.Definitions(sensors=[worker_watch(home)]))
+        if workers := home.backend.workers:
+            parts.append(dg.Definitions(sensors=[worker_watch(home, workers)]))
         return dg.Definitions.merge(
             dg.Definitions(executor=dg.in_process_executor), housekeeping_definitions(home), *parts
         )

@@ -4,11 +4,10 @@ import dagster as dg
 
 from pdpp_pipeline.assets.building import build_definitions
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.runs.pending import catch_up
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
     home = Home.locate().open()
-    catch_up(home)
+    home.backend.refresh()
     return build_definitions(home)

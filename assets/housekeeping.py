@@ -19,8 +19,8 @@ from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.home.names import table_name
 from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.operations.housekeeping.erasure import Erasure, Holding
-from pdpp_pipeline.operations.housekeeping.inventory import megabytes, remove, wipe_free_pages
 from pdpp_pipeline.operations.housekeeping.prune import PruneReport, Retention, prune
+from pdpp_pipeline.store.inventory import megabytes, remove, wipe_free_pages
 from pdpp_pipeline.store.ledger.database import open_ledger
 from pdpp_pipeline.store.ledger.runs import latest_runs
 

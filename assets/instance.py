@@ -9,7 +9,6 @@ import psutil
 from filelock import FileLock
 
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.home.dagster_settings import prepare_dagster_home
 
 CONNECTION_TAG = "pdpp/connection"
 _PROCESS_TAG = "pdpp/process"
@@ -24,7 +23,7 @@ _UNFINISHED = [
 
 @contextmanager
 def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
-    prepare_dagster_home(home)
+    home.backend.prepare_dagster()
     with FileLock(home.live / "dagster.lock"):  # Two first uses at once would race to make tables.
         instance = dg.DagsterInstance.from_config(str(home.dagster))
         instance.get_runs_count()

@@ -14,7 +14,6 @@ from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.connection import load_connection
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.unattended import WEBHOOK
-from pdpp_pipeline.runs.webhooks.inbox import inbox_of
 
 TRIGGER_TAG = "pdpp/trigger"
 DELAY_TAG = "pdpp/delay_seconds"
@@ -97,14 +96,14 @@ def sync_now_job(blueprint: Blueprint) -> dg.JobDefinition:
 
 
 def _totals_checks(keys: Iterable[dg.AssetKey]) -> set[dg.AssetCheckKey]:
-    """A stream's first figure may come in this very run, before its check is declared."""
+    """A stream's first total may come in this very run, before its check is declared."""
     return {dg.AssetCheckKey(key, "source_totals") for key in keys}
 
 
 def _pass_on_deliveries(collection: Collection, request: RunRequest) -> Iterator[Any]:
     """A failed run raises, so its deliveries stay for the next."""
     connection = collection.blueprint.connection
-    inbox = inbox_of(connection.home, connection.name)
+    inbox = connection.home.backend.inbox(connection.name)
     if deliveries := tuple(inbox.take()):
         yield from collection.run(dataclasses.replace(request, deliveries=deliveries))
         inbox.remove(deliveries)

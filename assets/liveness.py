@@ -4,6 +4,7 @@ import dagster as dg
 
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, fail_abandoned_runs
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.backend import Workers
 from pdpp_pipeline.home.locks import is_locked
 
 _SENSOR_SECONDS = 15
@@ -19,7 +20,7 @@ def fail_dead_runs(
     home: Home, instance: dg.DagsterInstance, name: str, holder: str | None = None
 ) -> None:
     """`holder` is the caller's own run, when that holds the connection's lock."""
-    if not home.in_cluster:
+    if home.backend.workers is None:
         fail_abandoned_runs(instance, name)
         return
     unfinished = dg.RunsFilter(statuses=_UNFINISHED, tags={CONNECTION_TAG: name})
@@ -30,10 +31,7 @@ def fail_dead_runs(
             _fail(instance, run.run_id)
 
 
-def worker_watch(home: Home) -> dg.SensorDefinition:
-    from pdpp_pipeline.operations.cluster.dagster_runs import attendance, dismiss
-    from pdpp_pipeline.operations.cluster.membership import cluster_of
-
+def worker_watch(home: Home, workers: Workers) -> dg.SensorDefinition:
     @dg.sensor(
         name="workers",  # A connection's sensors all have a suffix.
         description="Fails the runs whose machine has stopped renewing its lease.",
@@ -41,15 +39,15 @@ def worker_watch(home: Home) -> dg.SensorDefinition:
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def watch(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        cluster, instance = cluster_of(home), context.instance
+        instance = context.instance
         runs = instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))
-        attended = attendance(cluster)  # Read second: a worker attends before its run starts.
+        attended = workers.liveness()  # Read second: a worker attends before its run starts.
         launched = [run for run in runs if run.job_code_origin is not None]
         started = {run.run_id for run in launched if run.status == dg.DagsterRunStatus.STARTED}
         for run_id in started | attended.keys():
             if not attended.get(run_id):
                 _fail(instance, run_id)
-                dismiss(cluster, run_id)
+                workers.dismiss(run_id)
         for run in launched:
             if _has_failed_to_start(instance, run):
                 _fail(instance, run.run_id, "Its worker could not start it. See the worker's log.")

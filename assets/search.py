@@ -74,6 +74,6 @@ def search_definitions(blueprint: Blueprint, seconds: int) -> dg.Definitions:
         context.update_cursor(tables)
         return dg.RunRequest()
 
-    # Each machine of a cluster has an index of its own, which a search there brings up to date.
-    sensors = [] if home.in_cluster else [upkeep]
+    # A worker has an index of its own, which a search there brings up to date.
+    sensors = [] if home.backend.workers else [upkeep]
     return dg.Definitions(assets=[search_index], jobs=[job], sensors=sensors)

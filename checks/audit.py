@@ -9,7 +9,9 @@ from pdpp_pipeline.checks.findings import Finding, Outcome, Problem, to_finding
 from pdpp_pipeline.checks.stored import StoredConnection, StoredStream
 from pdpp_pipeline.home.names import TRACE
 from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.runs.listeners import Observer
 from pdpp_pipeline.runs.planning import wanted_streams
+from pdpp_pipeline.runs.recovery import ready_for_audit
 from pdpp_pipeline.store.lake import duck
 from pdpp_pipeline.store.lake.delta import DamagedTable
 
@@ -73,3 +75,9 @@ def _outcomes(stream: StoredStream) -> Iterator[tuple[str, Outcome]]:
         problem = Problem("damaged", f"the table cannot be read: {cause}", 1, next_step=step)
         outcomes["records_accounted"] = Outcome([problem])
     return ((check, outcome) for check, outcome in outcomes.items() if outcome is not None)
+
+
+def audited(connection: Connection) -> list[Finding]:
+    """The audit, for a caller that holds no lock. A changed manifest is met first."""
+    with ready_for_audit(connection, Observer().warn):
+        return audit(connection)

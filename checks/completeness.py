@@ -13,7 +13,7 @@ from pdpp_pipeline.checks.totals import totals_summary
 from pdpp_pipeline.home.settings.model import ConnectionSettings
 from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.protocol.manifest import Stream
-from pdpp_pipeline.runs.sealing import year_digests
+from pdpp_pipeline.runs.frozen_years import year_digests
 from pdpp_pipeline.store.account import Account
 from pdpp_pipeline.store.ledger.gaps import GAP_STEPS, StoredGap
 from pdpp_pipeline.store.ledger.streams import Place, StreamFacts

@@ -25,7 +25,7 @@ class UsageError(PdppError):
 
 
 class NewerFormatError(UsageError):
-    """A newer release wrote it. It must be neither read nor mended."""
+    """A newer release wrote it. It must be neither read nor fixed."""
 
 
 class BusyError(PdppError):
@@ -62,6 +62,6 @@ def _about_a_file(error: Exception, place: object) -> str:
     where = getattr(error, "filename", None) or (place and f"in {place}")
     return (
         f"A file could not be read or written: {' '.join(str(cause).split())}"
-        f"{f' ({where})' if where else ''}. Make room if the disk is full, or else mend that, and"
+        f"{f' ({where})' if where else ''}. Make room if the disk is full, or else fix that, and"
         " try again; what was recorded is finished by the next command."
     )

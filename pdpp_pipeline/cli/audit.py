@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pdpp_pipeline import api
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say, tell
 from pdpp_pipeline.cli.display import show_error
 from pdpp_pipeline.cli.replay import FILE, foreign_run, start_option
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.home.settings.connection import Connection, resolve
+from pdpp_pipeline.home.settings.connection import resolve
 from pdpp_pipeline.home.settings.model import ConnectionSettings
 from pdpp_pipeline.home.text import counted
 
@@ -56,8 +57,8 @@ def audit(
         findings, status = audit_traces(manifest, traces, start)
     else:
         connections, status = common.usable_connections(names)
-        findings = [finding for connection in connections for finding in audited(connection)]
-    findings.sort(key=lambda finding: finding.rank)
+        usable = [connection.name for connection in connections]
+        findings = api.audit(usable, home=connections[0].home) if usable else []
     if html:
         from pdpp_pipeline.checks.report import html_report
 
@@ -68,18 +69,11 @@ def audit(
     common.finish(status, common.CHECK_FAILS if fails else common.OK)
 
 
-def audited(connection: Connection) -> list["Finding"]:
-    from pdpp_pipeline.checks.audit import audit
-    from pdpp_pipeline.runs.recovery import ready_for_audit
-
-    with ready_for_audit(connection, tell):
-        return audit(connection)
-
-
 def audit_traces(
     manifest: Path, traces: tuple[Path, ...], start: Path | None
 ) -> tuple[list["Finding"], int]:
     """In a home of its own, so the checks are the very ones that a sync would run."""
+    from pdpp_pipeline.checks.audit import audited
     from pdpp_pipeline.runs.importing import import_trace
 
     status = common.OK
@@ -93,7 +87,7 @@ def audit_traces(
             result.trace = str(path)
             show_error(result, home)
             status = common.FAILED if result.failed else status
-        return audited(connection), status
+        return sorted(audited(connection), key=lambda finding: finding.rank), status
 
 
 def _show(findings: list["Finding"], show_all: bool) -> None:

@@ -55,8 +55,8 @@ def current_home() -> Home:
 
 
 def home_of_runs() -> Home:
-    """Without making it, unless it has to fetch a cluster's runs."""
-    return current_home() if (home := located_home()).in_cluster else home
+    """Without making it, unless its backend has runs to fetch."""
+    return current_home() if (home := located_home()).backend.refresh() else home
 
 
 def named_connection(name: str) -> "Connection":

@@ -17,7 +17,7 @@ def diagnose(run_id: str, as_json: bool) -> None:
     It works from what is stored, by rules, and says whose fault it is. A connection's name stands
     for its latest run.
     """
-    from pdpp_pipeline.cli.audit import audited
+    from pdpp_pipeline.checks.audit import audited
     from pdpp_pipeline.debugging.diagnosis import diagnosing
 
     home = common.current_home()

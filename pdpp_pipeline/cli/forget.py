@@ -87,7 +87,7 @@ def _ask(erasure: "Erasure", has_sources: bool) -> None:
 
 
 def _leave_failing_totals_alone(home: Home, erasure: "Erasure") -> None:
-    """A figure that the lake already misses must not be accepted along with the others."""
+    """A total that the lake already misses must not be accepted along with the others."""
     from pdpp_pipeline.checks.stored import StoredConnection
     from pdpp_pipeline.checks.totals import totals_summary
     from pdpp_pipeline.home.settings.connection import Connection, load_connections

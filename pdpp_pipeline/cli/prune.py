@@ -25,7 +25,7 @@ def prune(names: tuple[str, ...], keep_days: float | None, as_json: bool) -> Non
     from pdpp_pipeline.assets.housekeeping import prune_dagster
     from pdpp_pipeline.assets.instance import open_instance
     from pdpp_pipeline.operations.housekeeping import prune as pruning
-    from pdpp_pipeline.operations.housekeeping.inventory import megabytes
+    from pdpp_pipeline.store.inventory import megabytes
 
     if keep_days is not None and (math.isnan(keep_days) or keep_days < 0):
         raise UsageError("--keep-days takes a number of days, 0 or more.")

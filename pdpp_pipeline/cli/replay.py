@@ -85,7 +85,7 @@ def replay(
 @home_option
 def rebuild(name: str) -> None:
     """Make a connection's tables again from its traces alone."""
-    from pdpp_pipeline.cli.audit import audited
+    from pdpp_pipeline.checks.audit import audited
     from pdpp_pipeline.home.locks import locked
     from pdpp_pipeline.home.text import counted
     from pdpp_pipeline.runs.rebuild import rebuild
@@ -122,7 +122,7 @@ def locate_trace(name: str) -> Trace | Path:
 def _land(
     name: str, own: Trace | None, path: Path, start: Path | None, exit_code: int | None
 ) -> tuple[RunResult, int]:
-    from pdpp_pipeline.cli.audit import audited
+    from pdpp_pipeline.checks.audit import audited
     from pdpp_pipeline.runs.importing import import_trace
 
     connection = common.named_connection(name)

@@ -150,11 +150,11 @@ def _publish(home: Home, code: "Code", address: str) -> None:
 
     from pdpp_pipeline.store.trust import Review, store, stored, trust_in
 
-    standing, record = trust_in(home, code), stored(home, code, Review)
+    trust, record = trust_in(home, code), stored(home, code, Review)
     if not urlsplit(address).scheme:
         raise UsageError("Give --published-at the URL at which others can get the connector.")
-    if record is None or standing.semantically_reviewed != "passed":
+    if record is None or trust.semantically_reviewed != "passed":
         raise UsageError("Only a reviewed connector counts as published. Run `pdpp review` first.")
-    if standing.protocol_conformant != "passed" or standing.failed_categories:
+    if trust.protocol_conformant != "passed" or trust.failed_categories:
         raise UsageError("Only a connector that passes `pdpp verify` counts as published. Run it.")
     store(home, code, replace(record, published_at=address))

@@ -50,7 +50,7 @@ def sandbox(port: int, address: bool) -> None:
 
 
 def _health(connection: Connection) -> list["StreamHealth"]:
+    from pdpp_pipeline.checks.audit import audited
     from pdpp_pipeline.checks.health import stream_health
-    from pdpp_pipeline.cli.audit import audited
 
     return stream_health(audited(connection))

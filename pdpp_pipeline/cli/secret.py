@@ -7,7 +7,7 @@ from pdpp_pipeline.cli.answer import read_secret
 from pdpp_pipeline.cli.common import home_option, say
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.file import editing
-from pdpp_pipeline.home.settings.secrets import HOME_SECRETS, SecretStore
+from pdpp_pipeline.home.settings.secrets import HOME_SECRETS
 
 
 @click.group()
@@ -34,7 +34,7 @@ def set_secret(name: str, key: str) -> None:
     key, equals, value = key.partition("=")
     if not key or (equals and not value):
         raise UsageError("Give the secret's KEY, and its value on the terminal or on stdin.")
-    place = SecretStore(home, name).set(key, value or read_secret(key, whole=True))
+    place = home.backend.secrets(name).set(key, value or read_secret(key, whole=True))
     if connection is not None:
         with editing(home) as connections:
             table = connections[name]
@@ -51,7 +51,7 @@ def set_secret(name: str, key: str) -> None:
 def list_secrets(name: str) -> None:
     """List the names of a connection's secrets. Values are never shown."""
     connection = common.named_connection(name)
-    store = SecretStore(connection.home, name)
+    store = connection.home.backend.secrets(name)
     rows = [
         (key, "missing" if store.get(key) is None else "stored")
         for key in connection.settings.secrets
@@ -73,5 +73,5 @@ def delete(name: str, key: str) -> None:
             raise UsageError(f"{name} has no secret {key!r}. `pdpp secret list {name}` shows them.")
         with editing(home) as connections:
             connections[name]["secrets"] = [other for other in secrets if other != key]
-    SecretStore(home, name).delete(key)
+    home.backend.secrets(name).delete(key)
     say(f"Deleted {key}.")

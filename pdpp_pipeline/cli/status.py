@@ -66,15 +66,14 @@ def resume(name: str) -> None:
 
 
 def _status(connection: Connection) -> dict[str, Any]:
-    from pdpp_pipeline.cli.audit import audited
+    from pdpp_pipeline.checks.audit import audited
     from pdpp_pipeline.home.locks import is_locked
     from pdpp_pipeline.runs.policy import login_refusal, schedule_warning
     from pdpp_pipeline.runs.process.control import waiting_prompt
     from pdpp_pipeline.runs.schedule import ticks
-    from pdpp_pipeline.runs.webhooks.inbox import inbox_of
     from pdpp_pipeline.store.ledger.database import open_ledger
     from pdpp_pipeline.store.ledger.runs import latest_runs
-    from pdpp_pipeline.store.ledger.status import standing_of
+    from pdpp_pipeline.store.ledger.status import status_of
 
     home, name, settings, now = (
         connection.home,
@@ -83,15 +82,15 @@ def _status(connection: Connection) -> dict[str, Any]:
         system_clock(),
     )
     with open_ledger(home, name) as ledger:
-        standing, limit = standing_of(ledger), login_refusal(connection, ledger, now)
+        current, limit = status_of(ledger), login_refusal(connection, ledger, now)
         last = next((run.result for run in latest_runs(ledger, 1)), None)
     findings, prompt = audited(connection), waiting_prompt(home, name)
     state: str = last.status if last else "never synced"
     attention = [limit, schedule_warning(connection)]
-    if standing.needs_owner:
+    if current.needs_owner:
         state = "paused"
         attention.append(
-            f"It needs you: {standing.needs_owner} Then sync, or run `pdpp resume {name}`."
+            f"It needs you: {current.needs_owner} Then sync, or run `pdpp resume {name}`."
         )
     elif last and last.error:
         attention.append(f"{last.error.message} See `pdpp replay {last.run_id}`.")
@@ -100,22 +99,22 @@ def _status(connection: Connection) -> dict[str, Any]:
         attention.append(f"It waits for you: {prompt['message']} Run `pdpp answer {name}`.")
     elif is_locked(home, name):
         state = "running"
-    inbox = inbox_of(home, name)
+    inbox = home.backend.inbox(name)
     if inbox.refused:
         attention.append(f"Webhook deliveries refused for a bad signature: {inbox.refused:,}.")
     next_run = None
-    if settings.schedule and not standing.needs_owner:
+    if settings.schedule and not current.needs_owner:
         next_run = (
-            standing.retry_at
+            current.retry_at
             or ticks(settings.schedule, now.astimezone(ZoneInfo(settings.timezone)), 1)[0]
         )
     return {
         "connection": name,
         "state": state,
         "last_run_id": last.run_id if last else None,
-        "last_synced_at": standing.last_synced_at,
+        "last_synced_at": current.last_synced_at,
         "next_run_at": next_run,
-        "needs_owner": standing.needs_owner,
+        "needs_owner": current.needs_owner,
         "prompt": prompt,
         "webhooks": {"waiting": len(inbox.waiting()), "refused": inbox.refused},
         "rows": sum(f.details.get("rows", 0) for f in findings if f.check == "records_accounted"),

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pdpp_pipeline.api.syncing import check_request, checked_years, sync_connection
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
 from pdpp_pipeline.cli.display import run_document, show_error, show_failing, show_run
-from pdpp_pipeline.errors import BusyError, PdppError, UsageError, storage_errors
+from pdpp_pipeline.errors import BusyError, PdppError, UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.home.settings.connection import Connection, load_connections, suggestion
+from pdpp_pipeline.home.settings.connection import Connection, load_connections
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.store.results import RunResult, not_started, storage_failure
 from pdpp_pipeline.store.traces.store import Trace
@@ -86,20 +87,11 @@ def backfill(name: str, years: str, force: bool, ignore_login_limit: bool, as_js
 
     Frozen years cost no connector start, unless forced.
     """
-    from pdpp_pipeline.home.clock import system_clock
-
-    match, this_year = re.fullmatch(r"(\d{4})(?:(?:\.\.|-)(\d{4}))?", years), system_clock().year
+    match = re.fullmatch(r"(\d{4})(?:(?:\.\.|-)(\d{4}))?", years)
     first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
-    if not 1970 <= first <= last <= this_year:
-        raise UsageError(f"--years takes a span from 1970 to {this_year}, such as 2015..2022.")
-    connection = common.named_connection(name)
-    if not any(stream.consent_time_field for stream in connection.streams.values()):
-        raise UsageError(
-            f"No stream of {name} has a time, so it has no years. Use `pdpp sync --full`."
-        )
-    request = RunRequest(
-        years=(first, last), refetch_frozen=force, ignore_login_limit=ignore_login_limit
-    )
+    span, connection = checked_years(first, last), common.named_connection(name)
+    request = RunRequest(years=span, refetch_frozen=force, ignore_login_limit=ignore_login_limit)
+    check_request(connection, request)
     common.finish(*run_all(connection.home, {name: connection}, {name: request}, as_json))
 
 
@@ -155,23 +147,13 @@ def _noting_signals() -> Iterator[set[int]]:
 def _run(
     name: str, connection: Connection | UsageError, request: RunRequest
 ) -> tuple[RunResult, int, list["Finding"]]:
-    from pdpp_pipeline.home.locks import locked
+    from pdpp_pipeline.cli.progress import progress_bar
 
     try:
         if isinstance(connection, UsageError):
             raise connection
-        for stream in set(request.streams or ()) - connection.streams.keys():
-            raise UsageError(
-                f"{name} has no stream {stream!r}. {suggestion(stream, connection.streams)}"
-            )
-        with storage_errors(connection.home.root), locked(connection.home, name):
-            from pdpp_pipeline.assets.collection import Caller
-            from pdpp_pipeline.assets.in_process import run_in_process
-            from pdpp_pipeline.cli.progress import progress_bar
-
-            with progress_bar(name, connection.manifest, request.years) as observer:
-                caller = Caller(request, observer)
-                run_in_process(connection, caller)
+        with progress_bar(name, connection.manifest, request.years) as observer:
+            synced = sync_connection(connection, request, observer)
     except (UsageError, BusyError) as error:
         return not_started(name, str(error)), error.exit_code, []
     except (PdppError, OSError) as error:
@@ -180,11 +162,8 @@ def _run(
         result = not_started(name, "The owner cancelled the run.", "cancelled")
         result.status = "cancelled"
         return result, common.FAILED, []
-    assert caller.result is not None
-    status = common.CHECK_FAILS if any(f.is_error for f in caller.findings) else common.OK
-    if caller.result.failed:
-        status = common.WRONG_USAGE if caller.refused else common.FAILED
-    return caller.result, status, caller.findings
+    status = common.OK if synced.ok else common.FAILED if synced.run.failed else common.CHECK_FAILS
+    return synced.run, status, synced.findings
 
 
 def _show_cassette(trace: Trace) -> None:

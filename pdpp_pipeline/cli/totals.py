@@ -10,11 +10,11 @@ from pdpp_pipeline.cli.common import home_option, json_option
 
 @click.command()
 @click.argument("name")
-@click.option("--all", "show_all", is_flag=True, help="Also the figures that are met.")
+@click.option("--all", "show_all", is_flag=True, help="Also the totals that are met.")
 @json_option
 @home_option
 def totals(name: str, show_all: bool, as_json: bool) -> None:
-    """Show the source's own figures beside what landed."""
+    """Show the source's own totals beside what landed."""
     from pdpp_pipeline.checks.stored import StoredConnection
     from pdpp_pipeline.checks.totals import judge_totals
 
@@ -46,6 +46,4 @@ def totals(name: str, show_all: bool, as_json: bool) -> None:
     if rows:
         common.print_table(list(rows[0]), [list(row.values()) for row in rows])
     met = sum(entry.holds for entry in judged)
-    common.say(
-        f"{met:,} of {len(judged):,} figures are met." if judged else "No figures were given."
-    )
+    common.say(f"{met:,} of {len(judged):,} totals are met." if judged else "No totals were given.")

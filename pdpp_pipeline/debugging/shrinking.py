@@ -53,17 +53,17 @@ class Trial:
 
 def with_true_count(lines: Lines, miscount: int = 0) -> Lines:
     """DONE must go on counting right, or as wrongly as it did, while records are taken away."""
-    records, mended = 0, []
+    records, fixed = 0, []
     for line in lines:
         kind = (message_on(line) or {}).get("type")
         records += kind == "RECORD"
         count = str(max(records + miscount, 0)).encode()
-        mended.append(_COUNT.sub(rb"\g<1>" + count, line) if kind == "DONE" else line)
-    return mended
+        fixed.append(_COUNT.sub(rb"\g<1>" + count, line) if kind == "DONE" else line)
+    return fixed
 
 
 def shrink(lines: Lines, still_fails: Callable[[Lines], bool]) -> Lines:
-    """Takes away ever smaller stretches, until no single line can go."""
+    """Takes away ever smaller spans, until no single line can go."""
     size = max(len(lines) // 2, 1)
     while True:
         before, first = len(lines), 0

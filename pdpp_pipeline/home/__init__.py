@@ -7,13 +7,20 @@ import uuid
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.durable import write_file
 
+if TYPE_CHECKING:
+    from pdpp_pipeline.home.backend import Backend
+
 HOME_VERSION = 1
+_LOCAL = "pdpp_pipeline.home.backend:Backend"
+_CLUSTER = "pdpp_pipeline.operations.cluster.backend:ClusterBackend"
 _DEFAULT = ".pdpp-data"
 _CLUSTER_TABLE = re.compile(r"^[ \t]*\[[ \t]*cluster[ \t]*\]", re.MULTILINE)
 
@@ -52,7 +59,12 @@ class Home:
         write_file(self._marker, json.dumps(self._facts).encode())
 
     @cached_property
-    def in_cluster(self) -> bool:
+    def backend(self) -> "Backend":
+        """The one place that chooses. By name, so that this layer needs no cluster."""
+        chosen: type[Backend] = resolve_name(_CLUSTER if self._names_a_cluster() else _LOCAL)
+        return chosen(self)
+
+    def _names_a_cluster(self) -> bool:
         """Even when the rest of pdpp.toml is broken, since it must never pass for a lone home."""
         content = self.config.read_bytes() if self.config.is_file() and not self.alone else b""
         text = content.decode(encoding_of(content), errors="replace").replace("\r\n", "\n")
@@ -84,7 +96,7 @@ class Home:
 
     @property
     def dagster(self) -> Path:
-        return (self.cluster if self.in_cluster else self.root) / "dagster"
+        return self.backend.dagster_folder
 
     @property
     def cluster(self) -> Path:

@@ -14,15 +14,7 @@ _SHORT_WAIT_SECONDS = 2.0
 @contextmanager
 def locked(home: Home, connection: str, wait: float = _SHORT_WAIT_SECONDS) -> Iterator[None]:
     """The same thread may take it again. In a cluster it is a lease too, and leaving it commits."""
-    with _locked_here(home, connection, wait):
-        if home.in_cluster:
-            from pdpp_pipeline.operations.cluster.holding import holding
-
-            with holding(home, connection, wait):
-                yield
-            return
-        if home.membership.exists():
-            home.membership.unlink()  # It has left its cluster, which must not undo this work.
+    with _locked_here(home, connection, wait), home.backend.lock(connection, wait):
         yield
 
 
@@ -39,11 +31,7 @@ def is_locked(home: Home, connection: str) -> bool:
             pass
     except BusyError:
         return True
-    if not home.in_cluster:
-        return False
-    from pdpp_pipeline.operations.cluster.holding import is_leased
-
-    return is_leased(home, connection)
+    return home.backend.is_locked_elsewhere(connection)
 
 
 @contextmanager

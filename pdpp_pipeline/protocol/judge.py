@@ -15,13 +15,15 @@ from pdpp_pipeline.protocol.decoding import UnreadableLine, decode_line, without
 from pdpp_pipeline.protocol.framing import Line, LineSplitter, Overlong
 from pdpp_pipeline.protocol.keys import KeyRule, UnusableKey
 from pdpp_pipeline.protocol.manifest import Manifest
+from pdpp_pipeline.protocol.moves import Conversation, Violation
 from pdpp_pipeline.protocol.quick import sift
 from pdpp_pipeline.protocol.report import Cursor, Ending, Fault, Limits, Position, Report, Said
-from pdpp_pipeline.protocol.rules import MessageRules, Violation, scope_departures
+from pdpp_pipeline.protocol.rules import MessageRules, scope_departures
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.protocol.verdict import Verdict, decide
 
 NO_STREAM = "(none)"
+_KINDS = ("RECORD", "FORGOTTEN", *wire.SHAPES)
 _FIX_IT = "Look at the trace there, and correct the connector."
 
 
@@ -50,7 +52,8 @@ class Judge:
             for scope in scopes
         }
         self._narrowed = {s.name: s for s in scopes if s.time_range or s.resources or s.fields}
-        self._rules = MessageRules(manifest, set(self._key_rules), self.report, answered_at)
+        self._rules = MessageRules(manifest, set(self._key_rules), self.report)
+        self._conversation = Conversation(answered_at)
         self._splitter = LineSplitter(limits.max_line_bytes)
         self._line, self._offset = 1, 0
         self._records = self._bad_lines = self._incomplete_line = 0
@@ -135,8 +138,7 @@ class Judge:
         if message is None:
             return
         kind = message.get("type")
-        if self.report.done:
-            self._violate(at, "the connector wrote more after DONE", "output_after_done")
+        is_legal = self._is_legal(kind if kind in _KINDS else "UNKNOWN", at)
         if kind == "RECORD":
             self._record(without_surrogates(message), line, at, batch)
         elif kind == "FORGOTTEN":  # What `pdpp forget` leaves of a record: it still counts.
@@ -150,8 +152,16 @@ class Judge:
             known = isinstance(kind, str) and kind.isidentifier() and len(kind) < 40
             problem = f"{kind} is not a message type" if known else "the message has no known type"
             self._unreadable(at, 0, problem, "unknown_message")
-        elif not self.report.done:
+        elif is_legal:
             self._message(kind, message, at, batch)
+
+    def _is_legal(self, kind: str, at: Position) -> bool:
+        try:
+            self._conversation.require_legal(kind, at)
+        except Violation as violation:
+            self._violate(at, violation.problem, violation.code)
+            return False
+        return True
 
     def _message(self, kind: str, message: Json, at: Position, batch: Batch) -> None:
         clean = without_surrogates(message)
@@ -159,6 +169,7 @@ class Judge:
             clean["cursor"] = message["cursor"]  # Opaque: it goes back exactly as it came.
         try:
             parsed = msgspec.convert(clean, wire.SHAPES[kind])
+            self._conversation.advance(kind, at)
             if isinstance(parsed, wire.State):
                 text = json.dumps(parsed.cursor, separators=(",", ":"), default=str)
                 self._rules.stage(parsed.stream, Cursor(at, text))

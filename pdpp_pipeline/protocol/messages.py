@@ -97,7 +97,7 @@ class Period(TimeRange, frozen=True, omit_defaults=True):
 
 
 class Total(Struct, omit_defaults=True):
-    """A figure that the source gives, and that the lake must meet."""
+    """A total that the source gives, and that the lake must meet."""
 
     stream: str
     value: int | float = 0

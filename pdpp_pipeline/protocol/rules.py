@@ -1,36 +1,23 @@
 """The rules for messages other than RECORD, and for records against their scope."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.manifest import Manifest, Stream
-from pdpp_pipeline.protocol.report import Cursor, Position, Report, Said
+from pdpp_pipeline.protocol.moves import Violation
+from pdpp_pipeline.protocol.report import Cursor, Report, Said
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.protocol.times import moment_of
-
-
-class Violation(Exception):
-    def __init__(self, code: str, problem: str) -> None:
-        super().__init__(code, problem)
-        self.code, self.problem = code, problem
 
 
 class MessageRules:
     """Checks each message, and enters it into the report."""
 
-    def __init__(
-        self,
-        manifest: Manifest,
-        asked: set[str],
-        report: Report,
-        answered_at: Mapping[int, int] | None,
-    ) -> None:
+    def __init__(self, manifest: Manifest, asked: set[str], report: Report) -> None:
         self._manifest, self._asked, self._report = manifest, asked, report
-        self._answered_at = answered_at
-        self._last_prompt: Position | None = None
         self._covered_pairs: set[tuple[str, str]] = set()
 
     def stage(self, stream: str, cursor: Cursor) -> None:
@@ -53,8 +40,6 @@ class MessageRules:
         match said.message:
             case wire.Progress():
                 self._progress(said)
-            case wire.Interaction():
-                self._prompt(said.at)
             case wire.Skip() as skip:
                 if isinstance(skip.diagnostics, dict):  # It can hold a whole record.
                     skip.diagnostics = {"id": skip.diagnostics.get("id")}
@@ -78,14 +63,6 @@ class MessageRules:
         report.totals += [Said(at, total) for total in progress.source_totals]
         for omission in progress.left_out:
             report.left_out[omission.stream, omission.reason] += omission.count
-
-    def _prompt(self, at: Position) -> None:
-        previous, self._last_prompt = self._last_prompt, at
-        if previous is None or self._answered_at is None:
-            return
-        if self._answered_at.get(previous.line, at.offset + 1) > at.offset:
-            problem = f"a second INTERACTION came while the one on line {previous.line} was open"
-            raise Violation("second_interaction", problem)
 
     def _coverage(self, said: Said[wire.DetailCoverage]) -> None:
         at, coverage = said

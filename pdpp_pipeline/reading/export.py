@@ -23,7 +23,6 @@ from pdpp_pipeline.home.names import table_name
 from pdpp_pipeline.home.settings.connection import Connection, load_connection
 from pdpp_pipeline.home.settings.file import read_config
 from pdpp_pipeline.home.settings.model import ConnectionSettings
-from pdpp_pipeline.operations.housekeeping.inventory import manifest_of, remove
 from pdpp_pipeline.protocol.times import format_instant
 from pdpp_pipeline.reading import output
 from pdpp_pipeline.reading.catalog import StreamInfo, list_streams
@@ -32,6 +31,7 @@ from pdpp_pipeline.reading.scope import streams_of
 from pdpp_pipeline.reading.snapshot import scanning
 from pdpp_pipeline.reading.views import select_list
 from pdpp_pipeline.store.blobs import BlobStore
+from pdpp_pipeline.store.inventory import manifest_of, remove
 from pdpp_pipeline.store.lake.delta import Table
 from pdpp_pipeline.store.lake.layout import VERSION_COLUMNS
 from pdpp_pipeline.store.lake.tables import REJECTED, REJECTED_SCHEMA, TOMBSTONES_SCHEMA

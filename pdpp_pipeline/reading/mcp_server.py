@@ -16,7 +16,6 @@ from pdpp_pipeline.reading.confined_sql import MOST_ROWS, run_select
 from pdpp_pipeline.reading.encoding import to_json
 from pdpp_pipeline.reading.scope import Scope
 from pdpp_pipeline.reading.search import search as ranked
-from pdpp_pipeline.runs.pending import catch_up
 
 _INSTRUCTIONS = """\
 The owner's personal data, read-only. Call list_streams first, then get_schema. A stream is named
@@ -35,7 +34,7 @@ def build_server(scope: Scope) -> MCPServer:
         @functools.wraps(function)
         def answer(**arguments: Any) -> str:
             try:
-                catch_up(scope.home)
+                scope.home.backend.refresh()
                 return to_json(function(**arguments))
             except (PdppError, OSError) as error:
                 raise ToolError(explain(error)) from None

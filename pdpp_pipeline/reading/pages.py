@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pdpp_pipeline.errors import BusyError, UsageError
-from pdpp_pipeline.operations.housekeeping.inventory import forget_marker
 from pdpp_pipeline.reading.filters import condition_of
 from pdpp_pipeline.reading.scope import StoredStream
 from pdpp_pipeline.reading.snapshot import DELETES, Snapshot
 from pdpp_pipeline.reading.tokens import Bookmark, Expired, decode, digest
 from pdpp_pipeline.runs.pending import run_marker
+from pdpp_pipeline.store.inventory import forget_marker
 from pdpp_pipeline.store.traces.store import sequence_of
 
 _MOST_ROWS = 2**31
@@ -64,7 +64,7 @@ def read_changes(stream: StoredStream, token: str | None, limit: int) -> Changes
     forgotten = stream.times_forgotten()
     if forget_marker(home, name).exists():
         raise BusyError(f"A `pdpp forget` on {name} is unfinished. Let it end, or run it again.")
-    last_delete = _last_settled_delete(stream)
+    last_delete = _last_committed_delete(stream)
     snapshot = Snapshot(stream)
     request, order = digest("changes", str(stream)), digest(snapshot.layout.time_field)
     history = digest(_history(snapshot), forgotten)
@@ -110,7 +110,7 @@ def _history(snapshot: Snapshot) -> str:
     return digest(snapshot.stream.first_run(), layout.primary_key, layout.append_only)
 
 
-def _last_settled_delete(stream: StoredStream) -> int:
+def _last_committed_delete(stream: StoredStream) -> int:
     """A run may leave only tombstones. One that is still landing may have rows to come."""
     sequence = stream.tables.side(stream.name, "tombstones").last_landed
     with suppress(FileNotFoundError):

@@ -137,7 +137,7 @@ class Snapshot:
         database.register("ended_years", pa.table(table))
         return set(years)
 
-    def _deletes(self, sent: str, standing: list[str]) -> str | None:
+    def _deletes(self, sent: str, present: list[str]) -> str | None:
         """The last tombstone of each key that has not come back."""
         paths = self.stream.tables.side(self.stream.name, "tombstones").paths
         if not paths:
@@ -145,5 +145,5 @@ class Snapshot:
         last = f"""
             FROM {duck.parquet(paths)} WHERE {sent} QUALIFY
             row_number() OVER (PARTITION BY _key ORDER BY {sequence_in()} DESC, _offset DESC) = 1"""
-        back = " UNION ALL ".join(f"SELECT _key FROM ({rows})" for rows in standing)
+        back = " UNION ALL ".join(f"SELECT _key FROM ({rows})" for rows in present)
         return f"FROM ({last}) ANTI JOIN ({back}) USING (_key)" if back else last

@@ -1,7 +1,6 @@
 """What the owner can do to cursors and years. Each goes into the journal, then the ledger."""
 
 import json
-from contextlib import nullcontext
 from typing import Any
 
 from pdpp_pipeline.errors import UsageError
@@ -12,7 +11,7 @@ from pdpp_pipeline.home.settings.connection import Connection, suggestion
 from pdpp_pipeline.store.journal import JOURNAL_VERSION, Action, append_action
 from pdpp_pipeline.store.ledger import cursors, runs, schema, years
 from pdpp_pipeline.store.ledger.database import Ledger, open_ledger
-from pdpp_pipeline.store.ledger.status import standing_of, store_standing
+from pdpp_pipeline.store.ledger.status import status_of, store_status
 from pdpp_pipeline.store.traces.store import Trace, find_trace, sequence_of
 
 
@@ -53,14 +52,12 @@ def resume(connection: Connection) -> None:
     """The owner has acted, so schedules may start the connector again."""
     home, name = connection.home, connection.name
     with open_ledger(home, name) as ledger:
-        if not ((standing := standing_of(ledger)).needs_owner or standing.told):
+        if not ((status := status_of(ledger)).needs_owner or status.told):
             return
-    # Only the holder of a lease can change a cluster's ledger.
-    lock = locked(home, name) if home.in_cluster else nullcontext()
-    with lock, open_ledger(home, name, write=True) as ledger:
-        standing = standing_of(ledger)
-        standing.needs_owner, standing.told = None, []
-        store_standing(ledger, standing)
+    with home.backend.ledger_lock(name), open_ledger(home, name, write=True) as ledger:
+        status = status_of(ledger)
+        status.needs_owner, status.told = None, []
+        store_status(ledger, status)
 
 
 def perform(home: Home, name: str, **fields: Any) -> None:

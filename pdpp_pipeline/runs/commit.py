@@ -11,11 +11,11 @@ from pdpp_pipeline.home.durable import write_file
 from pdpp_pipeline.home.locks import committing
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.manifest import Manifest
-from pdpp_pipeline.runs.feeding import pour
+from pdpp_pipeline.runs.feeding import feed_trace
+from pdpp_pipeline.runs.frozen_years import store_year_digests
 from pdpp_pipeline.runs.intake import Intake, layouts_of
 from pdpp_pipeline.runs.pending import run_marker
 from pdpp_pipeline.runs.replay import UNFINISHED
-from pdpp_pipeline.runs.sealing import seal_frozen_years
 from pdpp_pipeline.runs.spans.log import SpanLog
 from pdpp_pipeline.runs.spans.model import PUBLISH, STATE_SET
 from pdpp_pipeline.runs.spans.outcome import note_cursors, note_landing, run_span
@@ -26,14 +26,14 @@ from pdpp_pipeline.store.ledger import gaps, runs, streams
 from pdpp_pipeline.store.ledger.cursors import store_cursors
 from pdpp_pipeline.store.ledger.database import Ledger, LedgerError, open_ledger
 from pdpp_pipeline.store.ledger.evidence import JudgedRun
-from pdpp_pipeline.store.ledger.status import update_standing
+from pdpp_pipeline.store.ledger.status import update_status
 from pdpp_pipeline.store.ledger.totals import update_totals
 from pdpp_pipeline.store.ledger.years import update_years
 from pdpp_pipeline.store.results import RunResult, notes_on
 from pdpp_pipeline.store.traces.store import RunNotes, Trace
 
 
-def begin(trace: Trace, notes: RunNotes, manifest: Manifest, start: bytes) -> Intake:
+def begin_run(trace: Trace, notes: RunNotes, manifest: Manifest, start: bytes) -> Intake:
     """From here on, a crash is finished by the next command. The caller holds the lock."""
     shutil.rmtree(trace.home.staging / notes.connection, ignore_errors=True)
     write_file(run_marker(trace.home, notes.connection), trace.run_id.encode())
@@ -41,7 +41,9 @@ def begin(trace: Trace, notes: RunNotes, manifest: Manifest, start: bytes) -> In
     return _intake(trace)
 
 
-def settle(trace: Trace, notes: RunNotes, judged: tuple[Judge, Intake] | None = None) -> RunResult:
+def commit_run(
+    trace: Trace, notes: RunNotes, judged: tuple[Judge, Intake] | None = None
+) -> RunResult:
     """Without `judged`, the trace is read again from the disk."""
     home, name = trace.home, notes.connection
     staging, ending = home.staging / name, notes.ending or UNFINISHED
@@ -51,7 +53,7 @@ def settle(trace: Trace, notes: RunNotes, judged: tuple[Judge, Intake] | None = 
         None if plan else _intake(trace),
     )
     if judged is None:
-        pour(trace.chunks(), judge, intake)
+        feed_trace(trace.chunks(), judge, intake)
     run = JudgedRun(notes, trace.manifest, trace.start, judge.verdict(ending))
     log = SpanLog(trace, run.manifest.key)
     try:
@@ -67,7 +69,7 @@ def settle(trace: Trace, notes: RunNotes, judged: tuple[Judge, Intake] | None = 
                 note_landing(log, span, run, plan)
             with log.step(STATE_SET, "state") as span:
                 with open_ledger(home, name, write=True) as ledger:
-                    result = enter(ledger, trace, run, plan)
+                    result = enter_run(ledger, trace, run, plan)
                 note_cursors(span, result)
     except LedgerError as error:
         staged = ", ".join(sorted(run.verdict.cursors)) or "none"
@@ -76,12 +78,12 @@ def settle(trace: Trace, notes: RunNotes, judged: tuple[Judge, Intake] | None = 
             f" {staged}. Stored: none, since they commit together. The next command tries again."
             f" {error}"
         ) from None
-    close(home, name)
+    close_run(home, name)
     return result
 
 
-def close(home: Home, name: str) -> None:
-    seal_frozen_years(home, name)
+def close_run(home: Home, name: str) -> None:
+    store_year_digests(home, name)
     run_marker(home, name).unlink(missing_ok=True)
     shutil.rmtree(home.staging / name, ignore_errors=True)
 
@@ -91,7 +93,7 @@ def counts_of(run: JudgedRun, plan: Plan) -> dict[str, dict[str, int]]:
     return {name: plan.streams.get(name, StreamLanding()).total.counts() for name in names}
 
 
-def enter(ledger: Ledger, trace: Trace, run: JudgedRun, plan: Plan) -> RunResult:
+def enter_run(ledger: Ledger, trace: Trace, run: JudgedRun, plan: Plan) -> RunResult:
     """Everything that the ledger learns from one run."""
     notes, verdict = run.notes, run.verdict
     cursors = verdict.cursors if notes.commits_cursors else {}
@@ -104,7 +106,7 @@ def enter(ledger: Ledger, trace: Trace, run: JudgedRun, plan: Plan) -> RunResult
         remarks.append(f"Gaps closed: {closed}.")
     update_totals(ledger, run)
     remarks += update_years(ledger, run, plan.streams, facts)
-    update_standing(ledger, run)
+    update_status(ledger, run)
     result = RunResult(
         run_id=run.id,
         connection=notes.connection,

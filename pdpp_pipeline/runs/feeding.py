@@ -1,4 +1,4 @@
-"""A recorded trace through the judge and into the intake, a long one on two cores."""
+"""Feeding a recorded trace through the judge into the intake; a long one on two cores."""
 
 import gc
 from collections import deque
@@ -9,30 +9,36 @@ from dataclasses import dataclass
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.keys import KeyRule
 from pdpp_pipeline.runs.intake import Intake
-from pdpp_pipeline.runs.parse_worker import Orders, Typist, Work, can_help, type_lines
+from pdpp_pipeline.runs.parse_worker import (
+    Parsed,
+    ParseSpec,
+    ParseWorker,
+    is_available,
+    parse_lines,
+)
 
 _BYTES_WORTH_A_PROCESS = 12 * 2**20
-_STRETCH_BYTES = 3 * 2**20
-_MOST_WAITING = 3  # Stretches enter in order, so each waits for those that were lent before it.
+_BLOCK_BYTES = 3 * 2**20
+_MOST_WAITING = 3  # Blocks enter in order, so each waits for those that were sent before it.
 
 
 @dataclass
-class _Stretch:
+class _Block:
     chunks: list[bytes]
     size: int
     is_whole_lines: bool
-    is_lent: bool = False
-    work: Work | None = None
+    is_sent: bool = False
+    work: Parsed | None = None
 
 
-def pour(chunks: Iterable[bytes], judge: Judge, intake: Intake | None) -> None:
+def feed_trace(chunks: Iterable[bytes], judge: Judge, intake: Intake | None) -> None:
     with rare_garbage_collection():
         rest, size = iter(chunks), 0
         for chunk in rest:
             _feed([chunk], judge, intake)
             size += len(chunk)
-            if intake and size >= _BYTES_WORTH_A_PROCESS and can_help():
-                _share(rest, size, judge, intake)
+            if intake and size >= _BYTES_WORTH_A_PROCESS and is_available():
+                _feed_in_parallel(rest, size, judge, intake)
         batch = judge.flush()
         if intake is not None:
             intake.add(batch)
@@ -56,47 +62,47 @@ def _feed(chunks: list[bytes], judge: Judge, intake: Intake | None) -> None:
             intake.add(batch)
 
 
-def _share(chunks: Iterator[bytes], offset: int, judge: Judge, intake: Intake) -> None:
-    """A stretch is lent if the typist has room. What comes back untyped is fed as usual."""
+def _feed_in_parallel(chunks: Iterator[bytes], offset: int, judge: Judge, intake: Intake) -> None:
+    """Sends blocks to the parse worker while it has room. Those it declines are fed as usual."""
     # Any other kind of rule remembers keys, and so must see them all.
     rules = {name: rule for name, rule in judge.plain_rules.items() if type(rule) is KeyRule}
     layouts = {name: layout for name, layout in intake.unwatched.items() if name in rules}
-    orders = Orders(intake.run_id, layouts, rules, judge.limits)
-    waiting: deque[_Stretch] = deque()
+    spec = ParseSpec(intake.run_id, layouts, rules, judge.limits)
+    waiting: deque[_Block] = deque()
 
-    def enter(stretch: _Stretch) -> None:
-        work = typist.collect() if stretch.is_lent else stretch.work
+    def enter(block: _Block) -> None:
+        work = worker.collect() if block.is_sent else block.work
         if work is None or judge.report.done:
-            _feed(stretch.chunks, judge, intake)
+            _feed(block.chunks, judge, intake)
         else:
             judge.accept(work.sifted)
-            intake.add_typed(work.pieces, stretch.size)
+            intake.add_typed(work.pieces, block.size)
 
-    with closing(Typist(orders)) as typist:
-        for stretch in _stretches(chunks):
-            if stretch.is_whole_lines:
-                stretch.is_lent = typist.offer(stretch.chunks, offset)
-                if waiting and not stretch.is_lent:
-                    stretch.work = type_lines(orders, stretch.chunks, offset)
-            offset += stretch.size
-            waiting.append(stretch)
+    with closing(ParseWorker(spec)) as worker:
+        for block in _blocks(chunks):
+            if block.is_whole_lines:
+                block.is_sent = worker.offer(block.chunks, offset)
+                if waiting and not block.is_sent:
+                    block.work = parse_lines(spec, block.chunks, offset)
+            offset += block.size
+            waiting.append(block)
             while waiting and (
-                not waiting[0].is_lent or typist.has_rung or len(waiting) > _MOST_WAITING
+                not waiting[0].is_sent or worker.has_replied or len(waiting) > _MOST_WAITING
             ):
                 enter(waiting.popleft())
-        for stretch in waiting:
-            enter(stretch)
+        for block in waiting:
+            enter(block)
 
 
-def _stretches(chunks: Iterator[bytes]) -> Iterator[_Stretch]:
+def _blocks(chunks: Iterator[bytes]) -> Iterator[_Block]:
     """Each ends with a line, unless that end is too far off."""
     taken, size, starts_a_line = list[bytes](), 0, False
     for chunk in chunks:
-        if size + len(chunk) >= _STRETCH_BYTES:
+        if size + len(chunk) >= _BLOCK_BYTES:
             end = chunk.rfind(b"\n") + 1 or len(chunk)
             ends_a_line = chunk.endswith(b"\n", 0, end)
-            yield _Stretch([*taken, chunk[:end]], size + end, starts_a_line and ends_a_line)
+            yield _Block([*taken, chunk[:end]], size + end, starts_a_line and ends_a_line)
             taken, size, starts_a_line, chunk = [], 0, ends_a_line, chunk[end:]
         taken.append(chunk)
         size += len(chunk)
-    yield _Stretch(taken, size, is_whole_lines=False)
+    yield _Block(taken, size, is_whole_lines=False)

@@ -15,8 +15,8 @@ from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.messages import Start
 from pdpp_pipeline.protocol.report import Ending
-from pdpp_pipeline.runs.commit import begin, settle
-from pdpp_pipeline.runs.feeding import pour
+from pdpp_pipeline.runs.commit import begin_run, commit_run
+from pdpp_pipeline.runs.feeding import feed_trace
 from pdpp_pipeline.runs.process.launch import known_secrets
 from pdpp_pipeline.runs.process.masking import Masker, Secrets
 from pdpp_pipeline.runs.recovery import bring_up_to_date
@@ -61,10 +61,10 @@ def import_trace(
         # Its options are not kept: they were another runtime's, and may hold secrets.
         document = msgspec.to_builtins(Start(trace.run_id, start.scope, start.collection_mode))
         line = json.dumps({**document, "state": start.state}).encode()
-        intake = begin(trace, notes, connection.manifest, line)
+        intake = begin_run(trace, notes, connection.manifest, line)
         judge = Judge(connection.manifest, start, notes.limits, ending.answered_at)
         masker = Masker(secrets, longest, is_protocol=True)
-        pour(_recorded(_masked(read(), masker), trace.path), judge, intake)
+        feed_trace(_recorded(_masked(read(), masker), trace.path), judge, intake)
         notes.ending = msgspec.structs.replace(
             ending,
             masked_secrets=ending.masked_secrets + masker.count,
@@ -72,7 +72,7 @@ def import_trace(
         )
         notes.ended_at = system_clock()
         trace.save(notes)
-        return settle(trace, notes, (judge, intake))
+        return commit_run(trace, notes, (judge, intake))
 
 
 def _masked(chunks: Iterator[bytes], masker: Masker) -> Iterator[bytes]:

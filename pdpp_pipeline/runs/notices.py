@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.settings.file import read_config
-from pdpp_pipeline.home.settings.secrets import HOME_SECRETS, SecretStore
+from pdpp_pipeline.home.settings.secrets import HOME_SECRETS
 from pdpp_pipeline.store.ledger.database import open_ledger
-from pdpp_pipeline.store.ledger.status import standing_of, store_standing
+from pdpp_pipeline.store.ledger.status import status_of, store_status
 
 Warn = Callable[[str], None]
 
@@ -43,7 +43,7 @@ def send_notice_in_background(home: Home, title: str, body: str, warn: Warn) -> 
 def report_problems(home: Home, name: str, problems: Mapping[str, str], warn: Warn) -> None:
     """One notice for each problem, by its key, however often it recurs until it is gone."""
     with open_ledger(home, name) as ledger:
-        told = standing_of(ledger).told
+        told = status_of(ledger).told
     news = {key: text for key, text in problems.items() if key not in told}
     sent = bool(news) and send_notice(
         home, f"pdpp: {name} needs you", "\n".join(news.values()), warn
@@ -51,9 +51,9 @@ def report_problems(home: Home, name: str, problems: Mapping[str, str], warn: Wa
     now_told = [key for key in problems if sent or key in told]
     if now_told != told:
         with open_ledger(home, name, write=True) as ledger:
-            standing = standing_of(ledger)
-            standing.told = now_told
-            store_standing(ledger, standing)
+            status = status_of(ledger)
+            status.told = now_told
+            store_status(ledger, status)
 
 
 def _url(home: Home, entry: str) -> str:
@@ -61,4 +61,4 @@ def _url(home: Home, entry: str) -> str:
     kind, _, name = entry.partition(":")
     if kind == "env":
         return os.environ.get(name, "")
-    return (SecretStore(home, HOME_SECRETS).get(name) or "") if kind == "secret" else entry
+    return (home.backend.secrets(HOME_SECRETS).get(name) or "") if kind == "secret" else entry

@@ -1,4 +1,4 @@
-"""A second process that turns plain records into rows, and both ends of the line to it.
+"""The parse worker: a second process that turns plain records into rows.
 
 It only saves time: it writes nothing, and whatever it declines or dies on is done without it.
 """
@@ -24,41 +24,41 @@ from pdpp_pipeline.protocol.report import Limits, Position
 from pdpp_pipeline.store.lake.layout import Layout
 from pdpp_pipeline.store.lake.rows import RECORDS_WORTH_TYPING, Typed, typed
 
-_TRAYS = 2  # So that its next lines are there when it finishes.
-_TRAY_NUMBER_BYTES = 4
+_BUFFERS = 2  # So that its next lines are there when it finishes.
+_DESCRIPTOR_BYTES = 4
 _BUFFER_BYTES = 2**17
 _LEAVE_RECORDS_ALONE = [kind for kind in SHAPES if kind != "DONE"]
 
 
-class Orders(NamedTuple):
+class ParseSpec(NamedTuple):
     run_id: str
     layouts: dict[str, Layout]
     rules: dict[str, KeyRule]
     limits: Limits
 
 
-class Work(NamedTuple):
+class Parsed(NamedTuple):
     sifted: Sifted
     pieces: list[tuple[str, Typed]]
 
 
-def can_help() -> bool:
+def is_available() -> bool:
     return hasattr(os, "memfd_create") and (os.cpu_count() or 1) > 1
 
 
-class Typist:
-    """Lines and rows travel on trays, which are files in memory. A pipe would keep both waiting."""
+class ParseWorker:
+    """The parent's end. Lines and rows go through shared memory: a pipe would keep both waiting."""
 
-    def __init__(self, orders: Orders) -> None:
-        self._bell, theirs = socket.socketpair()
-        self._bell.setblocking(True)
-        self._orders, self._is_ready = orders, False
+    def __init__(self, spec: ParseSpec) -> None:
+        self._socket, theirs = socket.socketpair()
+        self._socket.setblocking(True)
+        self._spec, self._is_ready = spec, False
         self._free: list[int] = []
-        self._lent: deque[int] = deque()
+        self._sent: deque[int] = deque()
         self._process: subprocess.Popen[bytes] | None = None
-        with theirs, self._hanging_up_on_failure():
-            for _ in range(_TRAYS):
-                self._free.append(os.memfd_create("pdpp-tray"))
+        with theirs, self._closing_on_failure():
+            for _ in range(_BUFFERS):
+                self._free.append(os.memfd_create("pdpp-buffer"))
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
                 stdin=theirs.fileno(),
@@ -68,68 +68,68 @@ class Typist:
             )
 
     @property
-    def has_rung(self) -> bool:
+    def has_replied(self) -> bool:
         """Or has died: either way there is nothing to wait for."""
         try:
-            self._bell.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+            self._socket.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
         except OSError as error:
             return not isinstance(error, BlockingIOError)
         return True
 
     def offer(self, chunks: list[bytes], offset: int) -> bool:
         """Whether it takes these whole lines. Nobody waits for one that is starting or busy."""
-        with self._hanging_up_on_failure():
-            self._is_ready = self._is_ready or (self.has_rung and bool(self._bell.recv(1)))
+        with self._closing_on_failure():
+            self._is_ready = self._is_ready or (self.has_replied and bool(self._socket.recv(1)))
             if self._is_ready and self._free:
-                _put(self._free[-1], (self._orders, chunks, offset))
-                self._bell.sendall(self._free[-1].to_bytes(_TRAY_NUMBER_BYTES))
-                self._lent.append(self._free.pop())
+                _put(self._free[-1], (self._spec, chunks, offset))
+                self._socket.sendall(self._free[-1].to_bytes(_DESCRIPTOR_BYTES))
+                self._sent.append(self._free.pop())
                 return True
         return False
 
-    def collect(self) -> Work | None:
+    def collect(self) -> Parsed | None:
         """For the oldest offer that it took."""
-        self._free.append(self._lent.popleft())
-        work: Work | None = None
-        with self._hanging_up_on_failure():
-            if self._bell.recv(1):
+        self._free.append(self._sent.popleft())
+        work: Parsed | None = None
+        with self._closing_on_failure():
+            if self._socket.recv(1):
                 work = _take(self._free[-1])
         return work
 
     @contextmanager
-    def _hanging_up_on_failure(self) -> Iterator[None]:
+    def _closing_on_failure(self) -> Iterator[None]:
         """So that a late answer is never taken for the answer to a later offer."""
         try:
             yield
         except OSError:
             self._is_ready = False
-            self._bell.close()
+            self._socket.close()
 
     def close(self) -> None:
-        self._bell.close()
+        self._socket.close()
         if self._process is not None:
             self._process.kill()
             self._process.wait()
-        for tray in (*self._free, *self._lent):
-            os.close(tray)
+        for buffer in (*self._free, *self._sent):
+            os.close(buffer)
 
 
 def serve() -> None:
     """It ends when the other end closes, however that came about."""
     gc.disable()  # Records hold no cycles.
-    bell = socket.socket(fileno=0)
-    bell.setblocking(True)
-    bell.sendall(b"!")
-    while tray := int.from_bytes(bell.recv(_TRAY_NUMBER_BYTES, socket.MSG_WAITALL)):
-        _put(tray, type_lines(*_take(tray)))
-        bell.sendall(b"!")
+    parent = socket.socket(fileno=0)
+    parent.setblocking(True)
+    parent.sendall(b"!")
+    while buffer := int.from_bytes(parent.recv(_DESCRIPTOR_BYTES, socket.MSG_WAITALL)):
+        _put(buffer, parse_lines(*_take(buffer)))
+        parent.sendall(b"!")
         gc.collect(0)  # Exceptions do.
 
 
-def type_lines(orders: Orders, chunks: list[bytes], offset: int) -> Work | None:
+def parse_lines(spec: ParseSpec, chunks: list[bytes], offset: int) -> Parsed | None:
     """None if a line could be a record that is not plain, or could change how those are judged."""
-    layouts, limits = orders.layouts, orders.limits
-    rules = {name: orders.rules[name] for name in layouts}
+    layouts, limits = spec.layouts, spec.limits
+    rules = {name: spec.rules[name] for name in layouts}
     splitter, held = LineSplitter(limits.max_line_bytes), {name: Records() for name in layouts}
     sifted, pieces = Sifted(Position(0, offset)), []
     for number, lines in enumerate(map(splitter.feed, chunks), 1):
@@ -143,9 +143,9 @@ def type_lines(orders: Orders, chunks: list[bytes], offset: int) -> Work | None:
         for name, records in held.items():
             if len(records.keys) >= (RECORDS_WORTH_TYPING if number < len(chunks) else 1):
                 sifted.received[name] += len(records.keys)
-                pieces.append((name, typed(layouts[name], orders.run_id, records)))
+                pieces.append((name, typed(layouts[name], spec.run_id, records)))
                 held[name] = Records()
-    return Work(sifted, pieces)
+    return Parsed(sifted, pieces)
 
 
 def _leaves_records_alone(line: bytes, limits: Limits) -> bool:
@@ -156,13 +156,13 @@ def _leaves_records_alone(line: bytes, limits: Limits) -> bool:
     return message is None or message.get("type") in _LEAVE_RECORDS_ALONE
 
 
-def _put(tray: int, message: object) -> None:
-    with open(tray, "r+b", _BUFFER_BYTES, closefd=False) as file:
+def _put(buffer: int, message: object) -> None:
+    with open(buffer, "r+b", _BUFFER_BYTES, closefd=False) as file:
         file.seek(0)
         pickle.dump(message, file, pickle.HIGHEST_PROTOCOL)
 
 
-def _take(tray: int) -> Any:
-    with open(tray, "rb", _BUFFER_BYTES, closefd=False) as file:
+def _take(buffer: int) -> Any:
+    with open(buffer, "rb", _BUFFER_BYTES, closefd=False) as file:
         file.seek(0)
         return pickle.load(file)

@@ -17,18 +17,9 @@ def rebuild_marker(home: Home, connection: str) -> Path:
     return home.staging / f"{connection}.rebuilding"
 
 
-def catch_up(home: Home) -> list[str]:
-    """Fetches what a cluster's other machines have committed. Returns what they left unfinished."""
-    if not home.in_cluster:
-        return []
-    from pdpp_pipeline.operations.cluster.refreshing import refresh
-
-    return refresh(home)
-
-
 def finish_interrupted_work(home: Home) -> None:
     """What another process is still working on is left to it."""
-    abandoned = catch_up(home)
+    abandoned = home.backend.refresh()
     markers = [path for kind in _FINISHED_BY_ANY_COMMAND for path in home.staging.glob(f"*.{kind}")]
     for name in sorted({*abandoned, *(marker.stem for marker in markers)}):
         if not is_locked(home, name):

@@ -1,25 +1,68 @@
 """What a run asks for: as little as is safe."""
 
+import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import msgspec
+
+from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol.messages import Scope, Start, StreamScope, TimeRange
 from pdpp_pipeline.protocol.times import format_instant
-from pdpp_pipeline.runs.inputs import reads_files
+from pdpp_pipeline.runs.inputs import input_state, reads_files
+from pdpp_pipeline.runs.policy import login_refusal
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.store.journal import Forgotten
 from pdpp_pipeline.store.ledger.cursors import stored_cursors
-from pdpp_pipeline.store.ledger.database import Ledger
-from pdpp_pipeline.store.ledger.status import standing_of
+from pdpp_pipeline.store.ledger.database import Ledger, open_ledger
+from pdpp_pipeline.store.ledger.gaps import StoredGap, open_gaps
+from pdpp_pipeline.store.ledger.runs import last_sequence
+from pdpp_pipeline.store.ledger.status import status_of
 from pdpp_pipeline.store.ledger.years import (
     EARLIER,
-    SETTLING_TIME,
+    GRACE_PERIOD,
     Year,
     is_frozen,
     period_of,
     stored_years,
 )
+from pdpp_pipeline.store.traces.store import RunNotes, new_run_id
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    start: Start
+    notes: RunNotes
+    detail_gaps: list[StoredGap]  # Those that the connector is asked to try again.
+    began_ns: int  # When the planning began, and ended.
+    ended_ns: int
+
+
+def plan_run(connection: Connection, request: RunRequest, now: datetime) -> RunPlan | None:
+    """None when there is nothing to collect. The caller holds the lock."""
+    name, began_ns = connection.name, time.time_ns()
+    with open_ledger(connection.home, name) as ledger:
+        sequence = last_sequence(ledger) + 1
+        start = plan_start(connection, ledger, request, new_run_id(name, sequence, now), now)
+        if start is None:
+            return None
+        signs_in = not (request.ignore_login_limit or request.cassette or request.deliveries)
+        if signs_in and (refusal := login_refusal(connection, ledger, now)):
+            raise UsageError(refusal)
+        gaps, ended_ns = open_gaps(ledger), time.time_ns()
+    start.webhook_deliveries = list(request.deliveries) or msgspec.UNSET
+    notes = _notes(connection, request, start, sequence, now, gaps)
+    asked = {scope.name for scope in start.scope.streams}
+    details = [
+        stored
+        for stored in gaps
+        if stored.gap.kind == "detail"
+        and stored.gap.stream in asked
+        and stored.id not in notes.accepted_gaps
+    ]
+    return RunPlan(start, notes, details, began_ns, ended_ns)
 
 
 def wanted_streams(connection: Connection) -> list[str]:
@@ -60,6 +103,43 @@ def plan_start(
     return Start(run_id, Scope(scopes), "incremental" if state else "full_refresh", state)
 
 
+def _notes(
+    connection: Connection,
+    request: RunRequest,
+    start: Start,
+    sequence: int,
+    now: datetime,
+    gaps: list[StoredGap],
+) -> RunNotes:
+    settings, files = connection.settings, input_state(connection)
+    return RunNotes(
+        run_id=start.run_id,
+        connection=connection.name,
+        sequence=sequence,
+        kind=request.kind,
+        started_at=now,
+        limits=settings.limits,
+        trigger="cassette" if request.cassette else request.trigger,
+        dagster_run_id=request.dagster_run_id,
+        freezes_years=settings.freeze_years,
+        reads_files=reads_files(connection),
+        all_streams=request.streams is None
+        or {
+            name
+            for name in wanted_streams(connection)
+            if not request.years or connection.manifest.streams[name].consent_time_field
+        }.issubset(request.streams),
+        accepted_gaps=[
+            stored.id
+            for stored in gaps
+            if settings.acceptance("no_open_gaps", stored.gap.stream, id=stored.id)
+        ],
+        retried_gaps=list(request.retried_gaps),
+        input_seen=files.fingerprint if files else None,
+        since=settings.since.isoformat() if settings.since else None,
+    )
+
+
 def _configured_period(connection: Connection) -> TimeRange | None:
     since = connection.settings.since
     return TimeRange(since=f"{since.isoformat()}T00:00:00Z") if since else None
@@ -77,14 +157,14 @@ def _open_period(
     starts = [
         datetime(y, 1, 1, tzinfo=UTC) for y in range(first, now.year) if not is_frozen(known, y)
     ]
-    since = min([*starts, datetime(now.year, 1, 1, tzinfo=UTC) - SETTLING_TIME])
+    since = min([*starts, datetime(now.year, 1, 1, tzinfo=UTC) - GRACE_PERIOD])
     return TimeRange(since=format_instant(max(since, earliest) if earliest else since))
 
 
 def _years_to_backfill(ledger: Ledger, request: RunRequest) -> list[int]:
     assert request.years is not None
     first, last = request.years
-    known, done = stored_years(ledger), standing_of(ledger).backfilled
+    known, done = stored_years(ledger), status_of(ledger).backfilled
     return [
         year
         for year in range(first, last + 1)

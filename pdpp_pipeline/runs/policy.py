@@ -8,7 +8,7 @@ from pdpp_pipeline.runs.inputs import reads_files
 from pdpp_pipeline.runs.schedule import shortest_interval
 from pdpp_pipeline.store.ledger.database import Ledger
 from pdpp_pipeline.store.ledger.runs import runs_since
-from pdpp_pipeline.store.ledger.status import standing_of
+from pdpp_pipeline.store.ledger.status import status_of
 
 # A tick that is due after exactly the shortest interval must not lose to the last run's jitter.
 _INTERVAL_SLACK = 0.85
@@ -50,18 +50,18 @@ def login_refusal(connection: Connection, ledger: Ledger, now: datetime) -> str 
 
 def unattended_refusal(connection: Connection, ledger: Ledger, now: datetime) -> str | None:
     """Why a schedule or a retry may not start the connector now."""
-    name, standing = connection.name, standing_of(ledger)
-    if standing.needs_owner:
+    name, status = connection.name, status_of(ledger)
+    if status.needs_owner:
         return (
-            f"{name} is paused until you act: {standing.needs_owner} Then run `pdpp resume {name}`."
+            f"{name} is paused until you act: {status.needs_owner} Then run `pdpp resume {name}`."
         )
     if _is_unsafe_unattended(connection):
         return f"The manifest of {name} says that it is not safe to run unattended."
-    if standing.retry_at and now < standing.retry_at:
-        return f"{name} backs off after a failure, until {standing.retry_at:%Y-%m-%d %H:%M} UTC."
+    if status.retry_at and now < status.retry_at:
+        return f"{name} backs off after a failure, until {status.retry_at:%Y-%m-%d %H:%M} UTC."
     shortest = policy_seconds(connection, "minimum_interval_seconds")
-    if shortest and standing.last_started_at:
-        waited = (now - standing.last_started_at).total_seconds()
+    if shortest and status.last_started_at:
+        waited = (now - status.last_started_at).total_seconds()
         if waited < shortest * _INTERVAL_SLACK:
             return f"The manifest of {name} asks for {shortest:g} seconds between runs."
     return login_refusal(connection, ledger, now)

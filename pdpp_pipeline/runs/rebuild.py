@@ -15,12 +15,12 @@ from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.keys import ChangedKeyRule
 from pdpp_pipeline.protocol.manifest import Manifest, Stream
 from pdpp_pipeline.runs.actions import apply_action
-from pdpp_pipeline.runs.commit import add_to_facts, close, enter
-from pdpp_pipeline.runs.feeding import pour
+from pdpp_pipeline.runs.commit import add_to_facts, close_run, enter_run
+from pdpp_pipeline.runs.feeding import feed_trace
+from pdpp_pipeline.runs.frozen_years import store_year_digests
 from pdpp_pipeline.runs.intake import Intake, layouts_of
 from pdpp_pipeline.runs.pending import rebuild_marker
 from pdpp_pipeline.runs.replay import UNFINISHED, widened
-from pdpp_pipeline.runs.sealing import seal_frozen_years
 from pdpp_pipeline.store.journal import read_journal
 from pdpp_pipeline.store.lake.delta import DamagedTable, Table
 from pdpp_pipeline.store.lake.plan import Plan, move_files
@@ -50,19 +50,19 @@ def rebuild(home: Home, name: str, manifest: Manifest | None) -> int:
         )
     traces = [trace for trace in traces if trace.run_id in usable]
     refuse_newer_tables(home, name)
-    workshop = rebuild_workshop(home, name)
-    remove_folder(workshop)
+    scratch = rebuild_folder(home, name)
+    remove_folder(scratch)
     try:
-        builder = _Builder(workshop, _with_former_streams(manifest, traces))
+        builder = _Builder(scratch, _with_former_streams(manifest, traces))
         _build_and_adopt(home, name, builder, traces, entered.keys())
     finally:
-        shutil.rmtree(workshop, ignore_errors=True)  # Above all when it has filled the disk.
-    close(home, name)
+        shutil.rmtree(scratch, ignore_errors=True)  # Above all when it has filled the disk.
+    close_run(home, name)
     rebuild_marker(home, name).unlink()
     return len(traces)
 
 
-def rebuild_workshop(home: Home, name: str) -> Path:
+def rebuild_folder(home: Home, name: str) -> Path:
     return home.staging / f"{name}.rebuild"
 
 
@@ -86,7 +86,7 @@ def _build_and_adopt(
                 write_file(marker, b"")
             with open_ledger(home, name, write=True) as ledger:
                 streams.store_stream_facts(ledger, facts)
-                enter(ledger, trace, run, plan)
+                enter_run(ledger, trace, run, plan)
                 for action in journal:
                     if action.after_sequence == sequence_of(trace.run_id):
                         apply_action(home, ledger, action)
@@ -98,7 +98,7 @@ def _build_and_adopt(
         with open_ledger(home, name, write=True) as ledger:
             streams.store_stream_facts(ledger, facts)
             ledger.clear(schema.summaries)
-        seal_frozen_years(home, name, again=True)
+        store_year_digests(home, name, again=True)
 
 
 def _has_anything_to_land(trace: Trace) -> bool:
@@ -118,9 +118,9 @@ def _with_former_streams(manifest: Manifest | None, traces: list[Trace]) -> Mani
 
 
 class _Builder:
-    def __init__(self, workshop: Path, manifest: Manifest | None) -> None:
-        self.tables = Tables(workshop / "lake")
-        self._staging, self._manifest = workshop / "staging", manifest
+    def __init__(self, scratch: Path, manifest: Manifest | None) -> None:
+        self.tables = Tables(scratch / "lake")
+        self._staging, self._manifest = scratch / "staging", manifest
         self._renamed: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
 
     def land(self, trace: Trace) -> tuple[JudgedRun, Plan]:
@@ -136,7 +136,7 @@ class _Builder:
         with open_ledger(trace.home, trace.connection) as ledger:
             sought = gaps.sought_keys(gaps.open_gaps(ledger))
         intake = Intake(trace, self.tables, self._staging, layouts_of(manifest), sought)
-        pour(trace.chunks(), judge, intake)
+        feed_trace(trace.chunks(), judge, intake)
         run = JudgedRun(notes, manifest, trace.start, judge.verdict(ending))
         plan = intake.plan(run)
         plan.apply(self._staging, self.tables)

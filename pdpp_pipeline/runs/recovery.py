@@ -9,12 +9,12 @@ from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.durable import remove_folder
 from pdpp_pipeline.home.locks import committing, locked
 from pdpp_pipeline.home.settings.connection import Connection, load_connections
-from pdpp_pipeline.operations.housekeeping.expiry import finish_expiry
-from pdpp_pipeline.runs.commit import close, settle
+from pdpp_pipeline.runs.commit import close_run, commit_run
+from pdpp_pipeline.runs.expiry import finish_expiry
 from pdpp_pipeline.runs.intake import layouts_of
 from pdpp_pipeline.runs.pending import rebuild_marker, run_marker
 from pdpp_pipeline.runs.process.child import end_orphan
-from pdpp_pipeline.runs.rebuild import rebuild, rebuild_workshop
+from pdpp_pipeline.runs.rebuild import rebuild, rebuild_folder
 from pdpp_pipeline.store.lake.delta import DamagedTable
 from pdpp_pipeline.store.lake.layout import Layout
 from pdpp_pipeline.store.lake.tables import Tables
@@ -38,7 +38,7 @@ def recover_if_free(home: Home, name: str) -> None:
 def recover(home: Home, name: str, inform: Callable[[str], None]) -> None:
     """The caller holds the lock."""
     finish_expiry(home, name)
-    remove_folder(rebuild_workshop(home, name))
+    remove_folder(rebuild_folder(home, name))
     if rebuild_marker(home, name).exists():
         inform(f"Finishing the interrupted rebuild of {name}.")
         connection = load_connections(home, [name])[name]
@@ -48,18 +48,18 @@ def recover(home: Home, name: str, inform: Callable[[str], None]) -> None:
         return
     trace = Trace(home, marker.read_text())
     with open_ledger(home, name) as ledger:
-        is_settled = run_at(ledger, sequence_of(trace.run_id)) is not None
+        is_committed = run_at(ledger, sequence_of(trace.run_id)) is not None
     notes = trace.notes() if trace.beside("run.json").exists() else None
     if notes is None or (notes.kind == "import" and notes.ending is None):
         # No connector was started, and the file that was being copied is still the owner's.
         for leftover in home.traces.glob(f"{trace.run_id}.*"):
             leftover.unlink()
-    elif not is_settled:
+    elif not is_committed:
         inform(f"Finishing the interrupted run {trace.run_id} from its trace.")
         if notes.process is not None and notes.ending is None:
             end_orphan(notes.process)
-        settle(trace, notes)
-    close(home, name)
+        commit_run(trace, notes)
+    close_run(home, name)
 
 
 def bring_up_to_date(connection: Connection, inform: Callable[[str], None]) -> None:
@@ -73,7 +73,7 @@ def bring_up_to_date(connection: Connection, inform: Callable[[str], None]) -> N
 
 @contextmanager
 def ready_for_audit(connection: Connection, inform: Callable[[str], None]) -> Iterator[None]:
-    """Meets a changed manifest, but mends no damage: the audit must report that."""
+    """Meets a changed manifest, but fixes no damage: the audit must report that."""
     tables = Tables(connection.home.lake / connection.name)
     layouts = layouts_of(connection.manifest)
     try:

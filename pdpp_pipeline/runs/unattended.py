@@ -7,10 +7,9 @@ from typing import Any, Protocol
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.runs.inputs import input_paths, input_state, reads_files
 from pdpp_pipeline.runs.policy import policy_seconds, unattended_refusal
-from pdpp_pipeline.runs.webhooks.contract import webhook_of
-from pdpp_pipeline.runs.webhooks.inbox import inbox_of
+from pdpp_pipeline.runs.webhooks import webhook_of
 from pdpp_pipeline.store.ledger.database import open_ledger
-from pdpp_pipeline.store.ledger.status import standing_of
+from pdpp_pipeline.store.ledger.status import status_of
 from pdpp_pipeline.store.results import RunResult
 
 WEBHOOK = "webhook"
@@ -45,7 +44,7 @@ def refusal_of_tick(connection: Connection, now: datetime) -> str | None:
 def due_run(connection: Connection, memory: dict[str, Any], now: datetime) -> str | None:
     """The trigger of a run that is due. `memory` is kept by the caller from look to look."""
     with open_ledger(connection.home, connection.name) as ledger:
-        standing, refusal = standing_of(ledger), unattended_refusal(connection, ledger, now)
+        status, refusal = status_of(ledger), unattended_refusal(connection, ledger, now)
     if _has_deliveries_to_try(connection, memory, now):
         return WEBHOOK
     files = input_state(connection) if watches_files(connection) else None
@@ -57,7 +56,7 @@ def due_run(connection: Connection, memory: dict[str, Any], now: datetime) -> st
             _LONGEST_WAIT_FOR_A_DOWNLOAD if files.is_arriving else _QUIET_TIME
         )
         # New files are the owner's own act, so a pause does not hold them back.
-        is_new = files.fingerprint not in (standing.input_seen, memory.get("files_tried"))
+        is_new = files.fingerprint not in (status.input_seen, memory.get("files_tried"))
         # A folder of logs changes all day, and must not be synced at every pause.
         rest = policy_seconds(connection, "minimum_interval_seconds") or 0
         is_rested = now.timestamp() >= memory.get("files_tried_at", 0) + rest
@@ -65,16 +64,16 @@ def due_run(connection: Connection, memory: dict[str, Any], now: datetime) -> st
             memory |= {"files_tried": files.fingerprint, "files_tried_at": now.timestamp()}
             return "new_files"
     is_unattended = connection.settings.schedule is not None or watches_files(connection)
-    is_due = is_unattended and standing.retry_at is not None and refusal is None
-    if is_due and memory.get("retried") != standing.last_run_id:
-        memory["retried"] = standing.last_run_id
+    is_due = is_unattended and status.retry_at is not None and refusal is None
+    if is_due and memory.get("retried") != status.last_run_id:
+        memory["retried"] = status.last_run_id
         return "retry"
     return None
 
 
 def _has_deliveries_to_try(connection: Connection, memory: dict[str, Any], now: datetime) -> bool:
     """Those of a run that failed wait for a new delivery, or for an hour."""
-    waiting = inbox_of(connection.home, connection.name).waiting()
+    waiting = connection.home.backend.inbox(connection.name).waiting()
     if not waiting:
         return False
     mark = f"{len(waiting)} {waiting[-1]} {now:%Y-%m-%d %H}"

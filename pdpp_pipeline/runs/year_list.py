@@ -9,7 +9,7 @@ import msgspec
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.store.lake.tables import Tables
 from pdpp_pipeline.store.ledger.database import open_ledger
-from pdpp_pipeline.store.ledger.years import EARLIER, Year, has_settled, stored_years
+from pdpp_pipeline.store.ledger.years import EARLIER, Year, is_past_grace_period, stored_years
 
 Status = Literal["open", "frozen"]
 _FIRST_LIKELY_YEAR = 1970  # Empty years are not listed back to a stray date in the year 1.
@@ -61,7 +61,7 @@ def _why(entry: Year, freezes: bool, now: datetime) -> str:
         return f"{' and '.join(entry.witnesses)} agreed"
     if not freezes:
         return "freeze_years is off"
-    if not has_settled(entry.year, now):
+    if not is_past_grace_period(entry.year, now):
         return "it ended under 60 days ago" if entry.year < now.year else "it has not ended"
     changed = f"it changed in {entry.change.run_id}; " if entry.change else ""
     needed = "one more clean run" if entry.witnesses else "two clean runs in a row"

@@ -59,6 +59,13 @@ class RunResult(msgspec.Struct, kw_only=True):
         return document
 
 
+def nothing_to_collect(connection: str) -> RunResult:
+    note = "There was nothing to collect, so the connector was not started."
+    return RunResult(
+        run_id=None, connection=connection, status="succeeded", notes=[note], skipped=True
+    )
+
+
 def not_started(connection: str, message: str, code: str = "not_started") -> RunResult:
     fault = Fault("stopped", message, code=code)
     return RunResult(run_id=None, connection=connection, status="failed", error=fault)

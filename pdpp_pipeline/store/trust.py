@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 Tier = Literal["generated/private", "reviewed/private", "published"]
 # `unchecked`: nobody has looked. `void`: the connector has changed since somebody did.
-Standing = Literal["passed", "failed", "not_shown", "unchecked", "void"]
-_WORDS: dict[Standing, str] = {
+Outcome = Literal["passed", "failed", "not_shown", "unchecked", "void"]
+_WORDS: dict[Outcome, str] = {
     "passed": "yes",
     "failed": "no",
     "not_shown": "not shown",
@@ -31,15 +31,15 @@ _WORDS: dict[Standing, str] = {
 
 class Trust(msgspec.Struct, frozen=True):
     tier: Tier = "generated/private"
-    protocol_conformant: Standing = "unchecked"
-    incrementally_correct: Standing = "unchecked"
-    semantically_reviewed: Standing = "unchecked"
+    protocol_conformant: Outcome = "unchecked"
+    incrementally_correct: Outcome = "unchecked"
+    semantically_reviewed: Outcome = "unchecked"
     private_schema: bool = True
     reviewer: str | None = None
     failed_categories: tuple[str, ...] = ()
 
     @property
-    def guarantees(self) -> dict[str, Standing]:
+    def guarantees(self) -> dict[str, Outcome]:
         return {
             "protocol_conformant": self.protocol_conformant,
             "incrementally_correct": self.incrementally_correct,
@@ -67,8 +67,8 @@ class _Record(msgspec.Struct, kw_only=True):
 
 
 class Verification(_Record, kw_only=True):
-    protocol_conformant: Standing
-    incrementally_correct: Standing
+    protocol_conformant: Outcome
+    incrementally_correct: Outcome
     failed_categories: tuple[str, ...]
 
 
@@ -106,8 +106,8 @@ def code_of(connection: "Connection") -> Code:
 
 def trust_in(home: Home, code: Code) -> Trust:
     report, review = stored(home, code, Verification), stored(home, code, Review)
-    absent: Standing = "void" if report else "unchecked"
-    reviewed: Standing = "void" if review else "unchecked"
+    absent: Outcome = "void" if report else "unchecked"
+    reviewed: Outcome = "void" if review else "unchecked"
     report = report if report and is_current(report, code) else None
     review = review if review and is_current(review, code) else None
     tier: Tier = "generated/private"

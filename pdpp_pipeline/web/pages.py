@@ -47,7 +47,7 @@ Health = Callable[[Connection], Sequence[StreamHealth]]
 
 
 @dataclass
-class _Standing:
+class _Overview:
     name: str
     connection: Connection | None = None
     streams: dict[str, StreamHealth] = field(default_factory=dict)
@@ -74,23 +74,23 @@ class Pages:
 
     def overview(self, _: Request) -> Response:
         finish_interrupted_work(self.home)
-        standings = [self._standing(*entry, 1) for entry in load_connections(self.home).items()]
-        return render("overview", standings=sorted(standings, key=lambda s: (s.rank, s.name)))
+        overviews = [self._overview(*entry, 1) for entry in load_connections(self.home).items()]
+        return render("overview", overviews=sorted(overviews, key=lambda s: (s.rank, s.name)))
 
     def connection(self, request: Request) -> Response:
         connection = self._connection(request)
-        standing = self._standing(connection.name, connection, _RUNS_LISTED)
-        return render("connection", standing=standing, trust=trust_of(connection))
+        overview = self._overview(connection.name, connection, _RUNS_LISTED)
+        return render("connection", overview=overview, trust=trust_of(connection))
 
     def stream(self, request: Request) -> Response:
         connection = self._connection(request)
         name = nulls.stream_named(connection, request.path_params["stream"]).name
-        standing = self._standing(connection.name, connection, 1)
-        if standing.error:
-            raise PdppError(standing.error)
-        if name not in standing.streams:
+        overview = self._overview(connection.name, connection, 1)
+        if overview.error:
+            raise PdppError(overview.error)
+        if name not in overview.streams:
             raise UsageError(f"{connection.name} does not collect {name}. See its `streams`.")
-        return render("stream", standing=standing, name=name, health=standing.streams[name])
+        return render("stream", overview=overview, name=name, health=overview.streams[name])
 
     def why_null(self, request: Request) -> Response:
         connection, field = self._connection(request), request.query_params.get("field", "")
@@ -134,20 +134,20 @@ class Pages:
         finish_interrupted_work(self.home)
         return load_connection(self.home, request.path_params["name"])
 
-    def _standing(self, name: str, connection: Connection | UsageError, runs: int) -> _Standing:
+    def _overview(self, name: str, connection: Connection | UsageError, runs: int) -> _Overview:
         """One broken connection must not hide the others."""
         if isinstance(connection, UsageError):
-            return _Standing(name, error=str(connection))
-        standing = _Standing(name, connection)
+            return _Overview(name, error=str(connection))
+        overview = _Overview(name, connection)
         try:
             if is_locked(self.home, name):
-                standing.activity = "waiting" if waiting_prompt(self.home, name) else "running"
+                overview.activity = "waiting" if waiting_prompt(self.home, name) else "running"
             with open_ledger(self.home, name) as ledger:
-                standing.runs = [run.result for run in latest_runs(ledger, runs)]
-            standing.streams = {s.name.partition(".")[2]: s for s in self.health(connection)}
+                overview.runs = [run.result for run in latest_runs(ledger, runs)]
+            overview.streams = {s.name.partition(".")[2]: s for s in self.health(connection)}
         except (PdppError, OSError) as error:
-            standing.error = explain(error)
-        return standing
+            overview.error = explain(error)
+        return overview
 
 
 def _result_of(trace: Trace) -> RunResult | None:

@@ -9,12 +9,12 @@ from starlette.datastructures import Headers
 
 from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.cli.demo_data import add_samples
+from pdpp_pipeline.home.inbox import Inbox
 from pdpp_pipeline.home.settings.adding import add_connection
 from pdpp_pipeline.home.settings.connection import BUILT_IN
 from pdpp_pipeline.operations.serving.webhooks import receive
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
-from pdpp_pipeline.runs.webhooks.inbox import Inbox
 from pdpp_pipeline.store.traces.store import Trace
 from tests.connectors.api_server import TOKEN
 from tests.connectors.github_server import LiveGitHub

@@ -20,7 +20,7 @@ from tests.durability.commands import execute
 
 _PRELOADED = [
     *("cli.sync", "cli.prune", "cli.forget", "cli.replay", "cli.sql", "cli.audit", "cli.progress"),
-    *("assets.housekeeping", "housekeeping.forget", "lake.views", "lake.output"),
+    *("assets.housekeeping", "operations.housekeeping.forget", "reading.views", "reading.output"),
 ]
 _PRELOADED_LIBRARIES = [  # Those that are imported only in the middle of a command.
     *(f"dagster._core.storage.{part}" for part in ("runs", "event_log", "schedules")),

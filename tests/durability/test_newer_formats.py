@@ -7,9 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from pdpp_pipeline.errors import PdppError, UsageError
-from pdpp_pipeline.home.settings.secrets import SecretStore
+from pdpp_pipeline.home.inbox import Inbox
 from pdpp_pipeline.runs.cassettes import replay_server
-from pdpp_pipeline.runs.webhooks.inbox import Inbox
 from pdpp_pipeline.singer.known_keys import KnownKeys
 from tests.durability.commands import captured
 from tests.durability.damage import last_trace, live_table, replace_in, run_sql
@@ -86,7 +85,7 @@ def test_a_newer_format_is_refused_and_nothing_changes(scene, make_newer, comman
 
 
 def test_newer_secrets_and_deliveries_are_refused(scene):
-    secrets, inbox = SecretStore(scene.home, "c"), Inbox(scene.home, "c")
+    secrets, inbox = scene.home.backend.secrets("c"), Inbox(scene.home, "c")
     for path in (secrets.file, inbox.folder / "0.delivery.json"):
         path.parent.mkdir(parents=True)
         path.write_text(NEWER)

@@ -7,15 +7,14 @@ import pytest
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home.locks import locked
 from pdpp_pipeline.home.settings.connection import load_connections
-from pdpp_pipeline.home.settings.secrets import SecretStore
 from pdpp_pipeline.operations.housekeeping import forget as forgetting
 from pdpp_pipeline.operations.housekeeping import holders as holding
 from pdpp_pipeline.operations.housekeeping import rederiving
 from pdpp_pipeline.operations.housekeeping.doctor import examine
-from pdpp_pipeline.operations.housekeeping.inventory import files_under
 from pdpp_pipeline.runs import rebuild as rebuilding
 from pdpp_pipeline.runs.archiving import archive_runs
 from pdpp_pipeline.store.blobs import BlobStore
+from pdpp_pipeline.store.inventory import files_under
 from pdpp_pipeline.store.traces.store import Trace, traces_of
 from tests.operations.test_prune import assert_sound, pruned
 from tests.support import TEXT, delete, progress, record, skip, state, stream, wire
@@ -155,13 +154,13 @@ def test_a_connection_goes_whole_and_its_neighbour_stays(bench, source):
     home, neighbour = bench.home, bench.add(name="c_two")
     neighbour.send(record("theirs"))
     BlobStore(home, "c_two").put([b"shared bytes"], "items", "theirs")
-    SecretStore(home, "c").set("TOKEN", "hunter2hunter2")
+    home.backend.secrets("c").set("TOKEN", "hunter2hunter2")
     source.configure(secrets=["TOKEN"])
     (home.work("c") / "cache").write_text(KEY)
     forget(home, "c")
     assert holders(home, *TELLING, "stays here", "c-0000") == []
     assert list(load_connections(home)) == ["c_two"]
-    assert SecretStore(home, "c").get("TOKEN") is None
+    assert home.backend.secrets("c").get("TOKEN") is None
     assert neighbour.keys() == ["theirs"]
     assert_sound(neighbour)
 

@@ -10,11 +10,11 @@ import pytest
 from pdpp_pipeline.home.locks import locked
 from pdpp_pipeline.operations.housekeeping import expiry
 from pdpp_pipeline.operations.housekeeping.deep import examine_deeply
-from pdpp_pipeline.operations.housekeeping.inventory import files_under
 from pdpp_pipeline.operations.housekeeping.prune import Retention, prune
 from pdpp_pipeline.runs.actions import rewind
 from pdpp_pipeline.runs.archiving import archive_runs
 from pdpp_pipeline.runs.rebuild import rebuild
+from pdpp_pipeline.store.inventory import files_under
 from pdpp_pipeline.store.lake.tables import Tables
 from pdpp_pipeline.store.traces.store import Trace, sequence_of, traces_of
 from tests.support import progress, record, skip, state, stream

@@ -10,8 +10,8 @@ from pdpp_pipeline.api import Expired, PdppError, Reader, UsageError
 from pdpp_pipeline.operations.housekeeping.compaction import compact_tables, vacuum_tables
 from pdpp_pipeline.operations.housekeeping.expiry import expire_runs
 from pdpp_pipeline.operations.housekeeping.forget import erase, plan_erasure
-from pdpp_pipeline.operations.housekeeping.inventory import remove
 from pdpp_pipeline.runs.rebuild import rebuild
+from pdpp_pipeline.store.inventory import remove
 from pdpp_pipeline.store.lake.delta import Table
 from tests.support import INTEGER, MAYBE_TEXT, ROOT, TEXT, delete, record, stream
 

@@ -11,8 +11,8 @@ import pytest
 from pdpp_pipeline.home.locks import locked
 from pdpp_pipeline.operations.housekeeping.erasure import Erasure
 from pdpp_pipeline.operations.housekeeping.forget import erase
-from pdpp_pipeline.runs import feeding as pouring
-from pdpp_pipeline.runs.parse_worker import Typist
+from pdpp_pipeline.runs import feeding
+from pdpp_pipeline.runs.parse_worker import ParseWorker
 from pdpp_pipeline.runs.rebuild import rebuild
 from pdpp_pipeline.store.lake.tables import Tables
 from pdpp_pipeline.store.traces import store
@@ -30,16 +30,16 @@ def share(monkeypatch):
     """Once called, small traces are shared too. It counts what became of the offers."""
     seen = Counter()
 
-    class Awaited(Typist):
+    class Awaited(ParseWorker):
         @property
-        def has_rung(self):
-            """Always or never late, so that the same stretches are lent every time."""
+        def has_replied(self):
+            """Always or never late, so that the same blocks are sent every time."""
             return not self.is_slow
 
-        def __init__(self, orders):
-            super().__init__(orders)
-            select.select([self._bell], [], [], 120)
-            self._is_ready = bool(self._bell.recv(1))
+        def __init__(self, spec):
+            super().__init__(spec)
+            select.select([self._socket], [], [], 120)
+            self._is_ready = bool(self._socket.recv(1))
 
         def collect(self):
             if seen.total() == self.dies_after:
@@ -52,9 +52,9 @@ def share(monkeypatch):
         Awaited.dies_after, Awaited.is_slow = dies_after, is_slow
         monkeypatch.setattr(store, "CHUNK_BYTES", 700)
         monkeypatch.setattr(os, "cpu_count", lambda: 2)
-        monkeypatch.setattr(pouring, "Typist", Awaited)
-        monkeypatch.setattr(pouring, "_BYTES_WORTH_A_PROCESS", 0)
-        monkeypatch.setattr(pouring, "_STRETCH_BYTES", 2000)
+        monkeypatch.setattr(feeding, "ParseWorker", Awaited)
+        monkeypatch.setattr(feeding, "_BYTES_WORTH_A_PROCESS", 0)
+        monkeypatch.setattr(feeding, "_BLOCK_BYTES", 2000)
         return seen
 
     return begin
@@ -91,28 +91,28 @@ def test_rows_counts_and_faults_are_the_same(bench, share, is_slow):
         assert rows == sorted(rows, key=lambda row: (row["_run_id"], row["_offset"]))
 
 
-def test_a_typist_that_dies_loses_nothing(bench, share):
+def test_a_worker_that_dies_loses_nothing(bench, share):
     traces = [trace(bench.folder, "sound")]
     expected, seen = all_that_lands(bench, "alone", traces), share(dies_after=3)
     assert all_that_lands(bench, "shared", traces) == expected
-    assert seen["typed"] in (3, 4, 5)  # It may have finished both trays.
+    assert seen["typed"] in (3, 4, 5)  # It may have finished both buffers.
 
 
-def test_a_long_trace_lands_alike_at_the_typists_own_pace(bench, monkeypatch):
+def test_a_long_trace_lands_alike_at_the_workers_own_pace(bench, monkeypatch):
     rng = random.Random(0)
     lines = [awkward_line(rng, 0.0) for _ in range(3000)]
     (path := bench.folder / "long").write_bytes(wire(*lines, done(3000)))
     expected = all_that_lands(bench, "alone", [path])
 
-    class Started(Typist):
-        def __init__(self, orders):
-            super().__init__(orders)
-            select.select([self._bell], [], [], 120)
+    class Started(ParseWorker):
+        def __init__(self, spec):
+            super().__init__(spec)
+            select.select([self._socket], [], [], 120)
 
     monkeypatch.setattr(store, "CHUNK_BYTES", 700)
-    monkeypatch.setattr(pouring, "Typist", Started)
-    monkeypatch.setattr(pouring, "_BYTES_WORTH_A_PROCESS", 0)
-    monkeypatch.setattr(pouring, "_STRETCH_BYTES", 5000)
+    monkeypatch.setattr(feeding, "ParseWorker", Started)
+    monkeypatch.setattr(feeding, "_BYTES_WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(feeding, "_BLOCK_BYTES", 5000)
     assert all_that_lands(bench, "shared", [path]) == expected
 
 

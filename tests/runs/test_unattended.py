@@ -14,7 +14,6 @@ import pytest
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.adding import add_connection
 from pdpp_pipeline.home.settings.declared import signs_in_with_password
-from pdpp_pipeline.home.settings.secrets import SecretStore
 from pdpp_pipeline.protocol.manifest import manifest_from
 from pdpp_pipeline.runs.actions import resume
 from pdpp_pipeline.runs.inputs import reads_files
@@ -167,7 +166,7 @@ def test_each_connection_sees_only_its_own_secrets(bench, monkeypatch):
     for source in sources:
         source.script("start(); send(record(os.environ.get('TOKEN', '-')[::-1]), done(1))").sync()
     assert [source.keys()[0][::-1] for source in sources] == ["-", "its-own-42", "from-env-77"]
-    assert SecretStore(bench.home, "c").file.stat().st_mode & 0o777 == 0o600
+    assert bench.home.backend.secrets("c").file.stat().st_mode & 0o777 == 0o600
     assert bench.files_with("its-own-42") == []
 
 
@@ -184,7 +183,7 @@ def test_the_keyring_is_used_where_there_is_one(bench):
         def get_password(self, service, name):
             return self.kept.get((service, name))
 
-    before, store = keyring.get_keyring(), SecretStore(bench.home, "c")
+    before, store = keyring.get_keyring(), bench.home.backend.secrets("c")
     keyring.set_keyring(InMemory())
     try:
         assert (store.set("TOKEN", SECRET), store.get("TOKEN")) == ("the OS keyring", SECRET)

@@ -28,7 +28,7 @@ def judge_case(rig: Rig, session: Session, first: Trial, volatile: Volatile) -> 
             state |= trial.cursors
         if session.number > len(case.then):
             if _meant_to_fall_short(rig, session) and not fell_short:
-                message = f"{case.name} is said to fall short, and no figure of its shows that."
+                message = f"{case.name} is said to fall short, and no total of its shows that."
                 rig.findings.fail("totals_met", message, trial.end)
             return
         step = session.advance()
@@ -55,7 +55,7 @@ def _meant_to_fall_short(rig: Rig, session: Session) -> bool:
 
 
 def _judge_totals(rig: Rig, session: Session, totals: Totals, lake: Holdings, trial: Trial) -> bool:
-    """Whether a figure is unmet."""
+    """Whether a total is unmet."""
     unmet = totals.unmet(lake)
     if _meant_to_fall_short(rig, session):
         return bool(unmet)
@@ -63,7 +63,7 @@ def _judge_totals(rig: Rig, session: Session, totals: Totals, lake: Holdings, tr
     excused = {gap.stream for gap in trial.verdict.gaps}
     for total, place in unmet:
         if {None, total.stream} & excused:
-            reason = f"In {session.case.name}, {total.stream} has a gap and misses a figure."
+            reason = f"In {session.case.name}, {total.stream} has a gap and misses a total."
             rig.findings.not_shown("totals_met", reason)
         else:
             message = f"Its records do not meet a {total.measure} that it states, with no gap open."

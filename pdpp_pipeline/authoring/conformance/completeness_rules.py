@@ -1,4 +1,4 @@
-"""What a connector says it covers, and whether it meets the figures that it states."""
+"""What a connector says it covers, and whether it meets the totals that it states."""
 
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.messages import Total
@@ -48,7 +48,7 @@ def judge_accounts(findings: Findings, manifest: Manifest, trial: Trial) -> None
 
 
 class Totals:
-    """The figures in force on one connection."""
+    """The totals in force on one connection."""
 
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest

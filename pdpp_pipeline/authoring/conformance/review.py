@@ -10,15 +10,15 @@ from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.connection import Connection, read_manifest
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.schemas import Json
+from pdpp_pipeline.store.fingerprint import Code
+from pdpp_pipeline.store.trust import code_of
 
 from .bundle import BundleError
 from .description import Description, read_description
 from .findings import Findings
-from .fingerprint import Code
 from .holdings import Holdings
 from .rig import Rig
 from .subject import Target, load_subject
-from .trust import code_of
 
 
 class Samples(NamedTuple):

@@ -11,10 +11,10 @@ from pdpp_pipeline.home.settings import declared
 from pdpp_pipeline.home.settings.connection import absolute
 from pdpp_pipeline.home.settings.options import typed, with_absolute_paths
 from pdpp_pipeline.protocol.manifest import Manifest
+from pdpp_pipeline.store.fingerprint import Code
 
 from .bundle import Bundle, BundleError, Case
 from .description import Description, read_description
-from .fingerprint import Code
 
 _SOUNDS_SECRET = re.compile(r"^(?!PDPP_OWNER_).*(PASSWORD|TOKEN|SECRET|COOKIE|API_?KEY)$")
 

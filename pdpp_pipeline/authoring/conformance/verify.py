@@ -13,6 +13,7 @@ from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.protocol.manifest import parse_manifest
+from pdpp_pipeline.store.trust import Outcome, Tier, Verification, store, trust_in
 
 from .bundle import BundleError
 from .case_rules import judge_case
@@ -25,7 +26,6 @@ from .resume_rules import judge_resumes, judge_second_run
 from .rig import RUN_SECONDS, Rig
 from .scope_rules import judge_scopes
 from .subject import Target, load_subject
-from .trust import Standing, Tier, Verification, store, trust_in
 
 # So that a key made from the clock, to the second, cannot come out the same.
 _SECONDS_BETWEEN_RUNS = 1.0
@@ -39,7 +39,7 @@ class Effort(msgspec.Struct, frozen=True):
 class Report(msgspec.Struct):
     tier: Tier
     private_schema: bool
-    guarantees: dict[str, Standing]
+    guarantees: dict[str, Outcome]
     summary: str
     categories: dict[str, Category]
     runs: int
@@ -83,7 +83,7 @@ def verify(
     if not keep_traces:
         shutil.rmtree(traces)
 
-    incremental: Standing = categories["incremental"].status
+    incremental: Outcome = categories["incremental"].status
     if incremental == "passed" and "passed" not in map(findings.status, CHANGE_RULES):
         incremental = "not_shown"  # It resumes well, but was never seen to follow a change.
     record = Verification(

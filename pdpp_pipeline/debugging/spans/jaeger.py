@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from pdpp_pipeline.runs.spans.model import RUN_ID, SERVICE, Span, SpanEvent
-from pdpp_pipeline.runs.spans.remote import ask, understanding, window_of
+from pdpp_pipeline.runs.spans.remote import ask, unexpected_replies, window_of
 
 VARIABLE = "PDPP_JAEGER_URL"
 _DEFAULT_URL = "http://127.0.0.1:16686"
@@ -19,7 +19,7 @@ def fetch_spans(run_id: str) -> list[Span]:
     query = {"service": SERVICE, "tags": json.dumps({RUN_ID: run_id}), "start": since, "end": until}
     url = f"{(os.environ.get(VARIABLE) or _DEFAULT_URL).rstrip('/')}/api/traces"
     response = ask("Jaeger", VARIABLE, "GET", url, params=query)
-    with understanding("Jaeger", VARIABLE):
+    with unexpected_replies("Jaeger", VARIABLE):
         return [_span(span) for trace in response.json()["data"] or () for span in trace["spans"]]
 
 

@@ -15,7 +15,6 @@ from pdpp_pipeline.home.settings.connection import Connection, absolute, resolve
 from pdpp_pipeline.home.settings.file import check_name, editing, read_config
 from pdpp_pipeline.home.settings.model import ConnectionSettings
 from pdpp_pipeline.home.settings.options import checked_options, typed, with_absolute_paths
-from pdpp_pipeline.home.settings.secrets import SecretStore
 
 
 def add_connection(
@@ -62,7 +61,7 @@ def add_connection(
     with editing(home) as connections:
         if name in connections:
             raise _taken(home, name)
-        store = SecretStore(home, name)
+        store = home.backend.secrets(name)
         places = {key: store.set(key, value) for key, value in secrets.items()}
         written = msgspec.to_builtins(settings) | {"timezone": settings.timezone}
         connections[name] = _without_nulls(written)

@@ -14,7 +14,7 @@ from pdpp_pipeline.home.settings.file import read_config
 from pdpp_pipeline.home.settings.model import ConnectionSettings
 from pdpp_pipeline.protocol.manifest import Manifest, Stream, parse_manifest
 
-BUILT_IN = Path(__file__).parent.parent / "connectors"
+BUILT_IN = Path(__file__).parents[2] / "connectors"
 
 
 @dataclass(frozen=True)
@@ -86,13 +86,13 @@ def split_command(command: str) -> list[str]:
 
 def resolve(home: Home, name: str, settings: ConnectionSettings) -> Connection:
     """Relative paths in pdpp.toml start from the home."""
-    source, shared = manifest_source(settings), home.shared_manifests / f"{name}.json"
-    is_shared = source is not None and home.in_cluster and shared.exists()
-    if settings.connector is not None and not is_shared:
+    source = manifest_source(settings)
+    shared = None if source is None else home.backend.shared_manifest(name)
+    if settings.connector is not None and not shared:
         path = bundle_folder(settings.connector, home.root) / "manifest.json"
     else:
         path = absolute(source or "", home.root)
-    manifest = read_manifest(shared if is_shared else path)
+    manifest = read_manifest(shared or path)
     command = settings.command or [
         sys.executable if argument == "{python}" else argument for argument in manifest.command
     ]

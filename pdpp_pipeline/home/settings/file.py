@@ -63,7 +63,7 @@ def editing(home: Home) -> Iterator[Any]:
     import tomlkit
 
     with config_lock(home):
-        _exchange(home)
+        home.backend.exchange_settings()
         try:
             document = tomlkit.parse(read_text(home) or _NEW_FILE)
         except tomlkit.exceptions.TOMLKitError as error:
@@ -73,19 +73,11 @@ def editing(home: Home) -> Iterator[Any]:
         before = set(document["connections"])
         yield document["connections"]
         write_file(home.config.resolve(), tomlkit.dumps(document).encode())
-        _exchange(home, before.difference(document["connections"]))
+        home.backend.exchange_settings(before.difference(document["connections"]))
 
 
 def config_lock(home: Home) -> BaseFileLock:
     return FileLock(home.live / "config.lock", is_singleton=True)
-
-
-def _exchange(home: Home, removed: set[str] | None = None) -> None:
-    if home.in_cluster:
-        from pdpp_pipeline.operations.cluster.membership import cluster_of
-        from pdpp_pipeline.operations.cluster.shared_settings import exchange_settings
-
-        exchange_settings(cluster_of(home), removed)
 
 
 def read_text(home: Home) -> str:

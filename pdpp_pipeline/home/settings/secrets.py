@@ -1,7 +1,4 @@
-"""Secrets: in the OS keyring, or else in a file for the owner alone. Never in the home.
-
-Those of a cluster are in its database.
-"""
+"""Secrets: in the OS keyring, or else in a file for the owner alone. Never in the home."""
 
 import json
 import os
@@ -20,22 +17,14 @@ _FILE_VERSION = 1
 
 
 class SecretStore:
-    """One connection's secrets."""
+    """One connection's secrets. Get it from the home's backend."""
 
     def __init__(self, home: Home, connection: str) -> None:
         self._service = f"pdpp-pipeline/{home.id}/{connection}"
         folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
         self.file = folder / "pdpp" / "secrets" / f"{home.id}.{connection}.json"
-        self._shared = None
-        if home.in_cluster:
-            from pdpp_pipeline.operations.cluster.membership import cluster_of
-            from pdpp_pipeline.operations.cluster.shared_secrets import SharedSecrets
-
-            self._shared = SharedSecrets(cluster_of(home), connection)
 
     def get(self, name: str) -> str | None:
-        if self._shared:
-            return self._shared.get(name)
         if (value := self._read().get(name)) is not None:
             return value
         import keyring
@@ -47,9 +36,6 @@ class SecretStore:
 
     def set(self, name: str, value: str) -> str:
         """Returns where it went."""
-        if self._shared:
-            self._shared.set(name, value)
-            return "the cluster's database, encrypted"
         import keyring
 
         with suppress(Exception):
@@ -61,8 +47,6 @@ class SecretStore:
         return f"{self.file}, a file that only you can read (there is no OS keyring here)"
 
     def delete(self, name: str) -> None:
-        if self._shared:  # And then any that this home had before it was copied there.
-            self._shared.delete(name)
         import keyring
 
         with suppress(Exception):

@@ -1,6 +1,6 @@
 """Several machines as one: Postgres and S3 hold the truth, and each home is a working copy.
 
-Import it only where `home.in_cluster`. Start at `holding.py`.
+The engine reaches it through `backend.py` alone. Read `holding.py` next.
 """
 
 from importlib.util import find_spec

@@ -16,7 +16,7 @@ def objects_folder(name: str) -> str:
     return f"objects/{name}/"
 
 
-def tidy(cluster: Cluster, lease: Lease, catalog: Catalog) -> None:
+def clean_up(cluster: Cluster, lease: Lease, catalog: Catalog) -> None:
     bucket, folders = cluster.bucket, (objects_folder(lease.name), f"lake/{lease.name}/")
     objects, lake = map(bucket.listing, folders)
     uploads = [upload for folder in folders for upload in bucket.open_uploads(folder)]

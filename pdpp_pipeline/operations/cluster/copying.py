@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.inbox import Inbox
 from pdpp_pipeline.home.locks import locked
 from pdpp_pipeline.home.names import CONNECTION_NAME
 from pdpp_pipeline.home.settings.connection import BUILT_IN, Connection, load_connections
@@ -15,7 +16,7 @@ from pdpp_pipeline.operations.cluster.bucket import side_by_side
 from pdpp_pipeline.operations.cluster.catalog import Piece
 from pdpp_pipeline.operations.cluster.errors import ClusterError
 from pdpp_pipeline.operations.cluster.holding import Hold, hold_of, leased
-from pdpp_pipeline.operations.cluster.leases import standings
+from pdpp_pipeline.operations.cluster.leases import lease_statuses
 from pdpp_pipeline.operations.cluster.ledger_rows import local_rows
 from pdpp_pipeline.operations.cluster.membership import Cluster
 from pdpp_pipeline.operations.cluster.pulling import Committed
@@ -23,10 +24,9 @@ from pdpp_pipeline.operations.cluster.refreshing import refresh
 from pdpp_pipeline.operations.cluster.shared_inbox import SharedInbox
 from pdpp_pipeline.operations.cluster.shared_secrets import SharedSecrets
 from pdpp_pipeline.operations.cluster.working_copy import WorkingCopy, is_draft, is_in_lake
-from pdpp_pipeline.operations.housekeeping.inventory import stored_connections
 from pdpp_pipeline.runs.inputs import input_paths
 from pdpp_pipeline.runs.recovery import recover
-from pdpp_pipeline.runs.webhooks.inbox import Inbox
+from pdpp_pipeline.store.inventory import stored_connections
 
 _SECONDS_TO_WAIT_FOR_A_RUN = 600
 
@@ -47,7 +47,7 @@ def copy_home(home: Home, inform: Callable[[str], None]) -> list[Verified]:
     if cluster.has_joined:
         refresh(home)
         with cluster.transaction() as sql:
-            names = sorted(filter(CONNECTION_NAME.fullmatch, standings(sql)))
+            names = sorted(filter(CONNECTION_NAME.fullmatch, lease_statuses(sql)))
         for name in names:
             with locked(home, name, _SECONDS_TO_WAIT_FOR_A_RUN):
                 hold_of(home, name).commit()
@@ -69,9 +69,9 @@ def copy_home(home: Home, inform: Callable[[str], None]) -> list[Verified]:
                 verified.append(_verify(cluster, hold))
         settings = config.connections.get(name)
         keys = settings.secrets if isinstance(settings, ConnectionSettings) else []
-        _copy_secrets(cluster, SecretStore(alone, name), name, keys, inform)
+        _copy_secrets(cluster, alone.backend.secrets(name), name, keys, inform)
     notices = [e.removeprefix("secret:") for e in config.settings.notify if e.startswith("secret:")]
-    _copy_secrets(cluster, SecretStore(alone, HOME_SECRETS), HOME_SECRETS, notices, inform)
+    _copy_secrets(cluster, alone.backend.secrets(HOME_SECRETS), HOME_SECRETS, notices, inform)
     cluster.join()
     refresh(home)  # The settings go last, so that no schedule starts on half a connection.
     _name_what_stays(home, inform)
@@ -92,7 +92,7 @@ def _send(cluster: Cluster, hold: Hold) -> None:
     home, name = hold.copy.home, hold.copy.name
     hold.copy.note(revision=None, recording=None)
     if hold.pusher.committed.revision:
-        hold.pusher.tidy()
+        hold.pusher.clean_up()
         return
     SharedInbox(home, name, cluster).adopt(Inbox(home, name))
     if not hold.commit():

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
-from pdpp_pipeline.operations.cluster.leases import IS_LIVE, Lease, standings
-from pdpp_pipeline.operations.cluster.membership import Cluster
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.operations.cluster.leases import IS_LIVE, Lease, lease_statuses
+from pdpp_pipeline.operations.cluster.membership import Cluster, cluster_of
 from pdpp_pipeline.operations.cluster.schema import leases
 
 _PREFIX = "run:"  # No connection can have such a name.
@@ -20,13 +22,15 @@ def attending(cluster: Cluster, run_id: str) -> Iterator[None]:
             lease.remove()
 
 
-def attendance(cluster: Cluster) -> dict[str, bool]:
-    """Each run that a worker has taken and not finished, and whether that worker lives."""
-    with cluster.transaction() as sql:
-        found = standings(sql).items()
-    return {n.removeprefix(_PREFIX): s.is_live for n, s in found if n.startswith(_PREFIX)}
+@dataclass(frozen=True)
+class ClusterWorkers:
+    home: Home
 
+    def liveness(self) -> dict[str, bool]:
+        with cluster_of(self.home).transaction() as sql:
+            found = lease_statuses(sql).items()
+        return {n.removeprefix(_PREFIX): s.is_live for n, s in found if n.startswith(_PREFIX)}
 
-def dismiss(cluster: Cluster, run_id: str) -> None:
-    with cluster.transaction() as sql:
-        sql.execute(leases.delete().where(leases.c.name == _PREFIX + run_id, ~IS_LIVE))
+    def dismiss(self, run_id: str) -> None:
+        with cluster_of(self.home).transaction() as sql:
+            sql.execute(leases.delete().where(leases.c.name == _PREFIX + run_id, ~IS_LIVE))

@@ -12,7 +12,7 @@ from pdpp_pipeline.errors import BusyError, PdppError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.operations.cluster.background import alongside
 from pdpp_pipeline.operations.cluster.errors import ClusterError, LeaseLost
-from pdpp_pipeline.operations.cluster.leases import Lease, Standing, standing_of
+from pdpp_pipeline.operations.cluster.leases import Lease, LeaseStatus, lease_status
 from pdpp_pipeline.operations.cluster.membership import Cluster, cluster_of
 from pdpp_pipeline.operations.cluster.pulling import end_connector, pull
 from pdpp_pipeline.operations.cluster.pushing import Pusher
@@ -35,7 +35,7 @@ class Hold:
         if isinstance(self.failure, ClusterError) or not self.pusher.push():
             return False
         try:
-            self.pusher.tidy()
+            self.pusher.clean_up()
         except LeaseLost:
             pass  # It falls to the next holder.
         except ClusterError as error:
@@ -124,18 +124,18 @@ def leased(cluster: Cluster, copy: WorkingCopy, wait: float) -> Iterator[Hold]:
         yield Hold(copy, lease, pusher)
     finally:
         with suppress(ClusterError):
-            unfinished = not pusher.is_tidy or copy.marker_path in pusher.committed.catalog
+            unfinished = not pusher.is_clean or copy.marker_path in pusher.committed.catalog
         lease.release(unfinished)
 
 
 def is_leased(home: Home, name: str) -> bool:
     with cluster_of(home).transaction() as sql:
-        return has_holder(WorkingCopy(home, name), standing_of(sql, name))
+        return has_holder(WorkingCopy(home, name), lease_status(sql, name))
 
 
-def has_holder(copy: WorkingCopy, standing: Standing) -> bool:
-    if not standing.is_live or standing.token != copy.state.token:
-        return standing.is_live
+def has_holder(copy: WorkingCopy, status: LeaseStatus) -> bool:
+    if not status.is_live or status.token != copy.state.token:
+        return status.is_live
     try:
         with copy.refresh_lock(), copy.holder_lock():
             return False

@@ -20,27 +20,27 @@ IS_LIVE = leases.c.expires > _NOW
 
 
 @dataclass(frozen=True)
-class Standing:
+class LeaseStatus:
     token: int = 0
     is_live: bool = False
     revision: int = 0
     unfinished: bool = False
 
 
-def standings(sql: sa.Connection, name: str | None = None) -> dict[str, Standing]:
+def lease_statuses(sql: sa.Connection, name: str | None = None) -> dict[str, LeaseStatus]:
     query = sa.select(
         leases.c.name, leases.c.token, IS_LIVE, leases.c.revision, leases.c.unfinished
     )
     rows = sql.execute(query if name is None else query.where(leases.c.name == name))
-    return {row[0]: Standing(*row[1:]) for row in rows}
+    return {row[0]: LeaseStatus(*row[1:]) for row in rows}
 
 
-def standing_of(sql: sa.Connection, name: str) -> Standing:
-    return standings(sql, name).get(name, Standing())
+def lease_status(sql: sa.Connection, name: str) -> LeaseStatus:
+    return lease_statuses(sql, name).get(name, LeaseStatus())
 
 
 class Lease:
-    def __init__(self, cluster: Cluster, name: str, before: Standing) -> None:
+    def __init__(self, cluster: Cluster, name: str, before: LeaseStatus) -> None:
         self.name, self.token, self.before = name, before.token + 1, before
         self.is_lost = False
         self._cluster, self._released = cluster, threading.Event()
@@ -52,12 +52,12 @@ class Lease:
         """None while it is another's. `dead_token` is of a holder that is known to have died."""
         first = {"name": name, "token": 0, "expires": _LONG_AGO, "revision": 0, "unfinished": False}
         with cluster.transaction() as sql:
-            if not standings(sql, name):
+            if not lease_statuses(sql, name):
                 sql.execute(insert(leases).values(first).on_conflict_do_nothing())
             row = sa.select(leases.c.name).where(leases.c.name == name)
             if not sql.scalar(row.with_for_update(skip_locked=True)):
                 return None
-            before = standing_of(sql, name)
+            before = lease_status(sql, name)
             if before.is_live and before.token != dead_token:
                 return None
             mine = {"token": before.token + 1, "expires": _term(cluster), "unfinished": True}

@@ -9,7 +9,7 @@ from pdpp_pipeline.home.durable import move_into_place, remove_folder
 from pdpp_pipeline.home.locks import committing
 from pdpp_pipeline.operations.cluster.catalog import Catalog, read_catalog
 from pdpp_pipeline.operations.cluster.errors import DamagedObject
-from pdpp_pipeline.operations.cluster.leases import standing_of
+from pdpp_pipeline.operations.cluster.leases import lease_status
 from pdpp_pipeline.operations.cluster.ledger_rows import Rows, shared_rows, store_local_rows
 from pdpp_pipeline.operations.cluster.membership import Cluster
 from pdpp_pipeline.operations.cluster.working_copy import Files, WorkingCopy, is_blob, is_delta_log
@@ -26,7 +26,7 @@ class Committed:
     @classmethod
     def read(cls, cluster: Cluster, name: str) -> "Committed":
         with cluster.transaction(one_moment=True) as sql:
-            revision = standing_of(sql, name).revision
+            revision = lease_status(sql, name).revision
             return cls(revision, read_catalog(sql, name), shared_rows(sql, name))
 
 
@@ -73,7 +73,7 @@ def _apply(cluster: Cluster, copy: WorkingCopy, committed: Committed) -> None:
     finally:
         _remove_trees([downloads])
     if is_erasure:
-        from pdpp_pipeline.operations.housekeeping.inventory import compact_ledger
+        from pdpp_pipeline.store.inventory import compact_ledger
 
         compact_ledger(home)
     if not is_recording:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from pdpp_pipeline.operations.cluster.catalog import Catalog, Entry, write_catalog
-from pdpp_pipeline.operations.cluster.cleanup import objects_folder, tidy
+from pdpp_pipeline.operations.cluster.cleanup import clean_up, objects_folder
 from pdpp_pipeline.operations.cluster.errors import ClusterError, LeaseLost
 from pdpp_pipeline.operations.cluster.leases import Lease
 from pdpp_pipeline.operations.cluster.ledger_rows import Rows, local_rows, store_shared_rows
@@ -34,7 +34,7 @@ class Pusher:
     def __init__(self, cluster: Cluster, copy: WorkingCopy, lease: Lease) -> None:
         self._cluster, self._copy, self._lease = cluster, copy, lease
         self._committed: Committed | None = None
-        self.is_tidy = not lease.before.unfinished
+        self.is_clean = not lease.before.unfinished
 
     @property
     def committed(self) -> Committed:
@@ -70,7 +70,7 @@ class Pusher:
         others = [p for p in self._changed(present) if _goes_up_at_once(p, present[p].st_size)]
         entries = self._upload(others)
         if status.st_size > entry.size:
-            self.is_tidy = False
+            self.is_clean = False
             with trace.path.open("rb") as file:
                 file.seek(entry.size)
                 key, size = self._new_key(path), status.st_size - entry.size
@@ -78,10 +78,10 @@ class Pusher:
             entries[path] = Entry((*entry.pieces, piece), status.st_mtime_ns)
         self._commit(entries, [])
 
-    def tidy(self) -> None:
-        if not self.is_tidy:
-            tidy(self._cluster, self._lease, self.committed.catalog)
-            self.is_tidy = True
+    def clean_up(self) -> None:
+        if not self.is_clean:
+            clean_up(self._cluster, self._lease, self.committed.catalog)
+            self.is_clean = True
 
     def _changed(self, present: Files) -> list[str]:
         """A trace in pieces counts too, so that it ends as one object."""
@@ -108,7 +108,7 @@ class Pusher:
         from pdpp_pipeline.operations.cluster.bucket import side_by_side
 
         self._lease.renew()  # Only to spare a useless transfer. The commit is what decides.
-        self.is_tidy = False
+        self.is_clean = False
         bucket, catalog = self._cluster.bucket, self.committed.catalog
 
         def send(path: str) -> Entry | None:
@@ -138,7 +138,7 @@ class Pusher:
         if not (entries or removed or rows):
             return
         name, committed = self._copy.name, self.committed
-        self._committed, self.is_tidy = None, False  # After an error, only Postgres knows.
+        self._committed, self.is_clean = None, False  # After an error, only Postgres knows.
         try:
             with self._lease.fenced() as sql:
                 write_catalog(sql, name, entries, removed)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
+from pdpp_pipeline.home.inbox import Inbox, digest_of
 from pdpp_pipeline.operations.cluster.database import put
 from pdpp_pipeline.operations.cluster.membership import Cluster
 from pdpp_pipeline.operations.cluster.schema import deliveries, refusals
 from pdpp_pipeline.protocol.schemas import Json
-from pdpp_pipeline.runs.webhooks.inbox import Inbox, digest_of
 
 
 @dataclass(frozen=True)

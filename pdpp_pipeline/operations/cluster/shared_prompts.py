@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 
 import sqlalchemy as sa
 
+from pdpp_pipeline.home.backend import Prompts
 from pdpp_pipeline.operations.cluster.background import alongside
 from pdpp_pipeline.operations.cluster.cipher import Recipient, WrongKey
 from pdpp_pipeline.operations.cluster.database import put
@@ -21,20 +22,20 @@ from pdpp_pipeline.operations.cluster.leases import IS_LIVE, Lease
 from pdpp_pipeline.operations.cluster.membership import Cluster
 from pdpp_pipeline.operations.cluster.schema import answers, leases, prompts
 from pdpp_pipeline.protocol.schemas import Json
-from pdpp_pipeline.runs.process.prompts import TOO_LATE, PromptDesk
+from pdpp_pipeline.runs.process.prompts import TOO_LATE
 from pdpp_pipeline.runs.process.server import HttpError
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
 class _Relay:
-    def __init__(self, cluster: Cluster, lease: Lease, desk: PromptDesk) -> None:
-        self._cluster, self._lease, self._desk = cluster, lease, desk
+    def __init__(self, cluster: Cluster, lease: Lease, slot: Prompts) -> None:
+        self._cluster, self._lease, self._slot = cluster, lease, slot
         self._recipient, self._is_posted = Recipient(), False
         self._outcomes: dict[str, tuple[int, str | None]] = {}  # For when a commit fails.
 
     def exchange(self) -> None:
-        if self._desk.question is None and not self._is_posted:
+        if self._slot.question is None and not self._is_posted:
             return
         name, self._is_posted = self._lease.name, True
         with self._lease.fenced() as sql:
@@ -45,7 +46,7 @@ class _Relay:
                 status, refusal = self._outcomes[row.id]
                 outcome = {"sealed": b"", "status": status, "refusal": refusal}
                 sql.execute(answers.update().where(answers.c.id == row.id).values(outcome))
-            if (question := self._desk.question) is None:
+            if (question := self._slot.question) is None:
                 sql.execute(prompts.delete().where(prompts.c.connection == name))
             else:
                 posted = json.dumps([question, self._recipient.address.hex()]).encode()
@@ -57,7 +58,7 @@ class _Relay:
     def _take(self, sealed: bytes) -> tuple[int, str | None]:
         try:
             content = self._cluster.cipher.open(sealed, "answer", self._lease.name)
-            self._desk.take(json.loads(self._recipient.open(content)))
+            self._slot.take(json.loads(self._recipient.open(content)))
         except WrongKey:  # It was for an earlier run.
             return TOO_LATE
         except HttpError as error:
@@ -66,8 +67,8 @@ class _Relay:
 
 
 @contextmanager
-def relaying(cluster: Cluster, lease: Lease, desk: PromptDesk) -> Iterator[None]:
-    relay = _Relay(cluster, lease, desk)
+def relaying(cluster: Cluster, lease: Lease, slot: Prompts) -> Iterator[None]:
+    relay = _Relay(cluster, lease, slot)
 
     def follow(ended: threading.Event) -> None:
         is_last = False

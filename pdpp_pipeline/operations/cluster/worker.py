@@ -6,14 +6,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.operations.cluster.background_refresh import keep_fresh
 from pdpp_pipeline.operations.serving.service import (
     Service,
     alone_in,
-    cluster_environment,
     stop_all,
 )
-from pdpp_pipeline.runs.pending import finish_interrupted_work
 from pdpp_pipeline.runs.process.interrupts import deferred_interrupts
 
 
@@ -26,10 +23,10 @@ def work(home: Home, runs: int, say: Callable[[str], None]) -> None:
         command = ["celery", "--app", "pdpp_pipeline.assets.worker", "worker", "--hostname", name]
         command += ["--concurrency", str(runs), "--loglevel", "INFO"]
         command += ["--without-gossip", "--without-mingle"]
-        worker = Service("worker", command, home, cluster_environment(home))
+        worker = Service("worker", command, home, home.backend.service_environment())
         stack.callback(stop_all, [worker])
         worker.start()
-        keep_fresh(home, stop, say, finish_interrupted_work)
+        home.backend.keep_fresh(stop, say, recover=True)
         say(f"The worker takes runs, {runs} at a time. Its log is {worker.log}. Ctrl-C stops it.")
         while not stop.wait(1):
             worker.keep_alive(say)

@@ -8,7 +8,7 @@ from pathlib import Path
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.durable import sync_path
 from pdpp_pipeline.home.locks import committing
-from pdpp_pipeline.operations.housekeeping.inventory import remove
+from pdpp_pipeline.store.inventory import remove
 from pdpp_pipeline.store.lake.delta import DataFile, Table
 from pdpp_pipeline.store.lake.tables import Tables
 from pdpp_pipeline.store.lake.writer import FileWriter

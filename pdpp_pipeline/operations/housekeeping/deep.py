@@ -1,4 +1,4 @@
-"""Traces, tables and ledger against each other. Every byte is read, and nothing is mended."""
+"""Traces, tables and ledger against each other. Every byte is read, and nothing is fixed."""
 
 import hashlib
 import shutil
@@ -15,10 +15,10 @@ from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.locks import locked
 from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.operations.housekeeping.doctor import Diagnosis, summed_up
-from pdpp_pipeline.operations.housekeeping.inventory import manifest_of, remove
 from pdpp_pipeline.operations.housekeeping.shapes import judged
 from pdpp_pipeline.runs.rebuild import rebuild
 from pdpp_pipeline.store.blobs import BlobStore
+from pdpp_pipeline.store.inventory import manifest_of, remove
 from pdpp_pipeline.store.journal import Forgotten
 from pdpp_pipeline.store.lake import duck
 from pdpp_pipeline.store.lake.delta import DamagedTable, Table

@@ -15,20 +15,20 @@ from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.locks import is_locked
 from pdpp_pipeline.home.settings.connection import Connection, load_connections, suggestion
 from pdpp_pipeline.home.text import counted
-from pdpp_pipeline.operations.housekeeping.inventory import (
-    forget_marker,
-    megabytes,
-    stored_connections,
-)
 from pdpp_pipeline.runs.inputs import input_paths
 from pdpp_pipeline.runs.pending import rebuild_marker, run_marker
 from pdpp_pipeline.runs.policy import schedule_warning
 from pdpp_pipeline.runs.process.launch import prepare
 from pdpp_pipeline.runs.schedule import check_schedule
+from pdpp_pipeline.store.inventory import (
+    forget_marker,
+    megabytes,
+    stored_connections,
+)
 from pdpp_pipeline.store.lake.delta import Table
 from pdpp_pipeline.store.lake.tables import Tables
 from pdpp_pipeline.store.ledger.database import open_ledger
-from pdpp_pipeline.store.ledger.status import standing_of
+from pdpp_pipeline.store.ledger.status import status_of
 
 _LITTLE_ROOM = 10**9
 
@@ -44,7 +44,7 @@ class Diagnosis:
 
 
 def examine(home: Home, names: tuple[str, ...] = ()) -> tuple[list[Diagnosis], list[str]]:
-    """It mends nothing. Also returns the connections whose stored data can be looked into."""
+    """It fixes nothing. Also returns the connections whose stored data can be looked into."""
     found = [*_folder(home), ledger := _ledger(home)]
     stored = stored_connections(home) if ledger.status == "ok" else []
     try:
@@ -67,7 +67,7 @@ def examine(home: Home, names: tuple[str, ...] = ()) -> tuple[list[Diagnosis], l
 def _folder(home: Home) -> Iterator[Diagnosis]:
     inner = [home.traces, home.lake, home.blobs, home.dagster, home.staging, home.live]
     if bad := [p for p in (home.root, *inner) if not os.access(p, os.R_OK | os.W_OK | os.X_OK)]:
-        message = f"{bad[0]} is missing or cannot be written. Restore it, or mend its permissions."
+        message = f"{bad[0]} is missing or cannot be written. Restore it, or fix its permissions."
         yield Diagnosis(None, "home", "error", message)
     elif _is_open(home.root) and any(map(_is_open, inner)):
         message = f"Other users can enter {home.root}. Run `chmod 700` on it."
@@ -137,7 +137,7 @@ def _unfinished(home: Home, name: str) -> Iterator[Diagnosis]:
 
 def _stored(home: Home, name: str) -> Iterator[Diagnosis]:
     with open_ledger(home, name) as ledger:
-        if standing_of(ledger).needs_owner:
+        if status_of(ledger).needs_owner:
             message = "It is paused until you act. `pdpp status` says why."
             yield Diagnosis(name, "paused", "warn", message)
     tables = Tables(home.lake / name)

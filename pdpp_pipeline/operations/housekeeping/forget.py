@@ -16,12 +16,6 @@ from pdpp_pipeline.home.versions import decode_versioned
 from pdpp_pipeline.operations.housekeeping import holders, search
 from pdpp_pipeline.operations.housekeeping.erasure import ERASURE_VERSION, Erasure, Holding
 from pdpp_pipeline.operations.housekeeping.holders import Holder
-from pdpp_pipeline.operations.housekeeping.inventory import (
-    compact_ledger,
-    forget_marker,
-    manifest_of,
-    stored_connections,
-)
 from pdpp_pipeline.operations.housekeeping.leftovers import remove_leftovers
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.messages import Total
@@ -31,11 +25,17 @@ from pdpp_pipeline.runs.actions import perform
 from pdpp_pipeline.runs.inputs import input_paths
 from pdpp_pipeline.runs.rebuild import refuse_newer_tables
 from pdpp_pipeline.runs.recovery import recover
+from pdpp_pipeline.store.inventory import (
+    compact_ledger,
+    forget_marker,
+    manifest_of,
+    stored_connections,
+)
 from pdpp_pipeline.store.journal import Forgotten, key_digest
 from pdpp_pipeline.store.ledger.database import open_ledger
 from pdpp_pipeline.store.ledger.gaps import all_gaps
 from pdpp_pipeline.store.ledger.runs import latest_runs
-from pdpp_pipeline.store.ledger.status import standing_of
+from pdpp_pipeline.store.ledger.status import status_of
 from pdpp_pipeline.store.ledger.streams import stream_facts
 from pdpp_pipeline.store.ledger.totals import stored_totals
 from pdpp_pipeline.store.traces.store import traces_of
@@ -77,10 +77,10 @@ def plan_erasure(
     _require_all_traces(home, name)
     manifest = manifest_of(home, name)
     with open_ledger(home, name) as ledger:
-        standing, streams = standing_of(ledger), {*manifest.streams, *stream_facts(ledger)}
+        status, streams = status_of(ledger), {*manifest.streams, *stream_facts(ledger)}
     if stream not in (streams if key is None else manifest.streams):
         raise UsageError(f"{name} has no stream {stream!r}. {suggestion(stream, manifest.streams)}")
-    erasure = Erasure(name, stream, key, was_paused=bool(standing.needs_owner), told=standing.told)
+    erasure = Erasure(name, stream, key, was_paused=bool(status.needs_owner), told=status.told)
     if key is not None:
         _study_record(home, erasure, manifest, stream, key)
     return erasure

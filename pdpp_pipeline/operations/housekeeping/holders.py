@@ -14,22 +14,21 @@ from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.durable import write_file
 from pdpp_pipeline.home.settings.file import editing, read_config
 from pdpp_pipeline.home.settings.model import ConnectionSettings
-from pdpp_pipeline.home.settings.secrets import SecretStore
 from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.operations.housekeeping.erasure import Erasure, Holding
-from pdpp_pipeline.operations.housekeeping.inventory import (
-    files_under,
-    manifest_of,
-    megabytes,
-    remove,
-    wipe_free_pages,
-)
 from pdpp_pipeline.operations.housekeeping.leftovers import leftovers_of
 from pdpp_pipeline.operations.housekeeping.rederiving import rederive
 from pdpp_pipeline.operations.housekeeping.scrubbing import Scrubber
 from pdpp_pipeline.reading.index import index_folder, remove_index
 from pdpp_pipeline.store import kit_index
 from pdpp_pipeline.store.blobs import BlobStore, is_kept_source
+from pdpp_pipeline.store.inventory import (
+    files_under,
+    manifest_of,
+    megabytes,
+    remove,
+    wipe_free_pages,
+)
 from pdpp_pipeline.store.lake.tables import Tables
 from pdpp_pipeline.store.ledger import schema
 from pdpp_pipeline.store.ledger.database import open_ledger
@@ -42,7 +41,7 @@ Holder = Callable[[Home, Erasure], Iterator[Holding]]
 
 def _settings(home: Home, erasure: Erasure) -> Iterator[Holding]:
     name = erasure.connection
-    settings, store = read_config(home).connections.get(name), SecretStore(home, name)
+    settings, store = read_config(home).connections.get(name), home.backend.secrets(name)
     secrets = settings.secrets if isinstance(settings, ConnectionSettings) else []
 
     def delete_secrets() -> None:

@@ -5,8 +5,8 @@ from datetime import datetime
 from pathlib import Path
 
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.operations.housekeeping.inventory import remove
 from pdpp_pipeline.store.blobs import BlobStore
+from pdpp_pipeline.store.inventory import remove
 
 _SCRATCH = "tmp" + "[a-z0-9_]" * 8  # What Python's tempfile names, as the kit uses it.
 

@@ -14,18 +14,19 @@ from pdpp_pipeline.home.settings.connection import suggestion
 from pdpp_pipeline.home.settings.file import read_config
 from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.operations.housekeeping.compaction import compact_tables, vacuum_tables
-from pdpp_pipeline.operations.housekeeping.expiry import expire_runs, finish_expiry
-from pdpp_pipeline.operations.housekeeping.inventory import (
+from pdpp_pipeline.operations.housekeeping.expiry import expire_runs
+from pdpp_pipeline.operations.housekeeping.leftovers import remove_leftovers, shared_leftovers
+from pdpp_pipeline.operations.housekeeping.thinning import thin_traces
+from pdpp_pipeline.runs.archiving import archive_runs
+from pdpp_pipeline.runs.expiry import finish_expiry
+from pdpp_pipeline.runs.rebuild import refuse_newer_tables
+from pdpp_pipeline.runs.recovery import recover
+from pdpp_pipeline.store.inventory import (
     compact_ledger,
     forget_marker,
     remove,
     stored_connections,
 )
-from pdpp_pipeline.operations.housekeeping.leftovers import remove_leftovers, shared_leftovers
-from pdpp_pipeline.operations.housekeeping.thinning import thin_traces
-from pdpp_pipeline.runs.archiving import archive_runs
-from pdpp_pipeline.runs.rebuild import refuse_newer_tables
-from pdpp_pipeline.runs.recovery import recover
 
 READERS_GRACE = timedelta(hours=1)
 _QUIET_RUNS_STAY = timedelta(hours=1)
@@ -126,7 +127,7 @@ def _prune(home: Home, pruned: Pruned, retention: Retention, inform: Callable[[s
     recover(home, name, inform)
     pruned.leftovers, freed = remove_leftovers(home, name)
     pruned.bytes_freed += freed
-    # What only frees space comes before what needs some, so that a full disk can be mended.
+    # What only frees space comes before what needs some, so that a full disk can be fixed.
     pruned.files_vacuumed, freed = vacuum_tables(home, name, retention.now - READERS_GRACE)
     pruned.bytes_freed += freed
     expired, freed = expire_runs(home, name, retention.quiet, retention.now)

@@ -7,7 +7,7 @@ import msgspec
 
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.protocol.judge import Judge
-from pdpp_pipeline.runs.feeding import pour
+from pdpp_pipeline.runs.feeding import feed_trace
 from pdpp_pipeline.runs.replay import UNFINISHED
 from pdpp_pipeline.store.ledger.evidence import JudgedRun
 from pdpp_pipeline.store.ledger.runs import StoredRun
@@ -29,7 +29,7 @@ def judged(trace: Trace) -> JudgedRun:
     notes = trace.notes()
     ending = notes.ending or UNFINISHED
     judge = Judge(trace.manifest, trace.start, notes.limits, ending.answered_at)
-    pour(trace.chunks(), judge, None)
+    feed_trace(trace.chunks(), judge, None)
     return JudgedRun(notes, trace.manifest, trace.start, judge.verdict(ending))
 
 
@@ -58,7 +58,7 @@ def _shape(run: JudgedRun, stored: StoredRun) -> Shape:
         {stream: msgspec.to_builtins(stored.years.get(stream)) for stream in run.full_within},
         # So are the quiet runs that freeze a year, between those that change it.
         [notes.freezes_years, notes.freezes_years and stored.changed_the_lake],
-        # A figure about one run is made good only by one at least as large.
+        # A total about one run is made good only by one at least as large.
         [
             [total_id(total), total.withdrawn]
             + ([total.value, report.received[total.stream]] if total.basis == "run" else [])

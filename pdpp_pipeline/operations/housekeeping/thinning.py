@@ -8,7 +8,7 @@ from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.durable import write_file
 from pdpp_pipeline.operations.housekeeping.expiry import runs_of_gaps
-from pdpp_pipeline.operations.housekeeping.inventory import remove
+from pdpp_pipeline.store.inventory import remove
 from pdpp_pipeline.store.journal import key_digest
 from pdpp_pipeline.store.ledger.database import open_ledger
 from pdpp_pipeline.store.ledger.runs import latest_runs

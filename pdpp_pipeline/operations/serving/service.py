@@ -91,18 +91,6 @@ def alone_in(home: Home, command: str) -> Iterator[None]:
         lock.release()
 
 
-def cluster_environment(home: Home) -> dict[str, str]:
-    """What Celery needs, once its broker is known to answer."""
-    if not home.in_cluster:
-        return {}
-    from pdpp_pipeline.operations.cluster.access import celery_environment
-    from pdpp_pipeline.operations.cluster.broker import require_broker
-    from pdpp_pipeline.operations.cluster.membership import cluster_settings
-
-    require_broker(settings := cluster_settings(home))
-    return celery_environment(settings)
-
-
 def stop_all(services: list[Service]) -> None:
     for service in services:
         service.signal(signal.SIGTERM)

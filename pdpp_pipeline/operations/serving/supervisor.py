@@ -11,21 +11,17 @@ from dataclasses import dataclass
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.clock import system_clock
-from pdpp_pipeline.home.dagster_settings import prepare_dagster_home
 from pdpp_pipeline.home.durable import write_file
 from pdpp_pipeline.home.settings.connection import Connection, load_connections
 from pdpp_pipeline.home.web_address import entry_url
-from pdpp_pipeline.operations.cluster.background_refresh import keep_fresh
 from pdpp_pipeline.operations.serving.service import (
     Service,
     alone_in,
-    cluster_environment,
     stop_all,
 )
 from pdpp_pipeline.operations.serving.webhooks import listening
-from pdpp_pipeline.runs.pending import catch_up
 from pdpp_pipeline.runs.process.interrupts import deferred_interrupts
-from pdpp_pipeline.runs.webhooks.contract import webhook_of
+from pdpp_pipeline.runs.webhooks import webhook_of
 from pdpp_pipeline.store.journal import Forgotten
 from pdpp_pipeline.store.ledger.database import open_ledger
 from pdpp_pipeline.store.ledger.streams import stream_facts
@@ -61,7 +57,7 @@ def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], 
         stack.callback(stop_all, services)
         for service in first:
             service.start()
-        keep_fresh(home, stop, say, catch_up)
+        home.backend.keep_fresh(stop, say)
         loaded, is_listening, pause = None, False, 0.0
         while not stop.wait(0.25 if loaded is None else pause):
             for service in services:
@@ -103,7 +99,7 @@ def _any_port() -> int:
 
 def _services(home: Home, port: int, sandbox_port: int) -> list[Service]:
     """One code server for both, so that a reload shows new connections to the daemon too."""
-    prepare_dagster_home(home)
+    home.backend.prepare_dagster()
     code_port, workspace = _any_port(), home.dagster / "workspace.yaml"
     location = {"host": LOOPBACK, "port": code_port, "location_name": _LOCATION}
     write_file(workspace, json.dumps({"load_from": [{"grpc_server": location}]}).encode())
@@ -114,7 +110,7 @@ def _services(home: Home, port: int, sandbox_port: int) -> list[Service]:
         "sandbox": f"pdpp sandbox --port {sandbox_port}",
         "daemon": f"dagster-daemon run -w {workspace.name}",
     }
-    env = {"PDPP_SANDBOX_PORT": str(sandbox_port)} | cluster_environment(home)
+    env = {"PDPP_SANDBOX_PORT": str(sandbox_port)} | home.backend.service_environment()
     return [Service(name, command.split(), home, env) for name, command in commands.items()]
 
 

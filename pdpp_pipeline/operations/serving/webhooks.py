@@ -17,8 +17,7 @@ from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.home.settings.connection import load_connection
-from pdpp_pipeline.runs.webhooks.contract import signing_secret, webhook_of
-from pdpp_pipeline.runs.webhooks.inbox import inbox_of
+from pdpp_pipeline.runs.webhooks import signing_secret, webhook_of
 
 _LARGEST_BODY = 25 * 2**20  # GitHub's own cap.
 
@@ -74,7 +73,7 @@ def receive(home: Home, name: str, headers: Headers, body: bytes) -> tuple[int, 
         return 404, "Not Found"
     if not secret:
         return 503, "The signature cannot be checked now."
-    inbox = inbox_of(home, name)
+    inbox = home.backend.inbox(name)
     if not webhook.is_signed(body, headers.get(webhook.signature_header, ""), secret):
         inbox.count_refusal()
         return 401, "The signature is wrong."

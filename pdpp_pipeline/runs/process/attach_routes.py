@@ -2,10 +2,14 @@
 
 import secrets
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import msgspec
 
+from pdpp_pipeline.home.settings.model import HomeSettings
+from pdpp_pipeline.runs.listeners import Listener
 from pdpp_pipeline.runs.process.attach_contract import (
     ATTACH_VERSION,
     MAX_EVENTS,
@@ -14,8 +18,11 @@ from pdpp_pipeline.runs.process.attach_contract import (
     PollRequest,
     SessionRequest,
 )
-from pdpp_pipeline.runs.process.live_events import LiveEvents
+from pdpp_pipeline.runs.process.attach_events import AttachEvents
+from pdpp_pipeline.runs.process.attach_policy import Policy, is_enabled
+from pdpp_pipeline.runs.process.control import serving
 from pdpp_pipeline.runs.process.server import Handler, HttpError, Request
+from pdpp_pipeline.runs.recording import Recording
 
 MOST_SESSIONS = 64
 _SECONDS_TO_CATCH_UP = 1.0
@@ -30,11 +37,26 @@ def _refuse(_: Request) -> None:
     )
 
 
-ROUTES_WHEN_OFF: dict[tuple[str, str], Handler] = {("POST", ROUTE): _refuse}
+@contextmanager
+def attachable(run: Recording, settings: HomeSettings) -> Iterator[Listener]:
+    """Serves the run's routes: for `pdpp answer`, and for those who attach, if they may."""
+    home, name, prompts = run.connection.home, run.connection.name, run.dialogue.prompts
+    if not is_enabled(settings):
+        with serving(home, name, prompts.routes | {("POST", ROUTE): _refuse}):
+            yield Listener()
+        return
+    policy = Policy(run.secrets)
+    events = AttachEvents(run.connection, run.trace.run_id, policy, run.judge.report, prompts)
+    sessions = AttachSessions(events)
+    with serving(home, name, prompts.routes | sessions.routes):
+        try:
+            yield events
+        finally:
+            sessions.let_consumers_finish()
 
 
-class AttachDesk:
-    def __init__(self, events: LiveEvents) -> None:
+class AttachSessions:
+    def __init__(self, events: AttachEvents) -> None:
         self._events = events
         self._sessions: list[str] = []  # The least recently used first.
         self._changed = threading.Condition()

@@ -60,27 +60,19 @@ def waiting_prompt(home: Home, connection: str) -> dict[str, Any] | None:
     try:
         prompt: dict[str, Any] | None = call(home, connection, "GET", "/v1/prompt")
     except NotRunning:
-        if not home.in_cluster:
-            return None
-        from pdpp_pipeline.operations.cluster.membership import cluster_of
-        from pdpp_pipeline.operations.cluster.shared_prompts import posted_question
-
-        return posted_question(cluster_of(home), connection)
+        return home.backend.remote_question(connection)
     return prompt
 
 
 def give_answer(home: Home, connection: str, request_id: str, data: dict[str, Any] | None) -> None:
     """No `data` declines."""
     answer = {"request_id": request_id, "data": data}
-    if not home.in_cluster or _is_serving(home, connection):
+    is_here = _is_serving(home, connection)
+    outcome = None if is_here else home.backend.answer_remotely(connection, answer)
+    if outcome is None:
         call(home, connection, "POST", "/v1/answer", answer)
-        return
-    from pdpp_pipeline.operations.cluster.membership import cluster_of
-    from pdpp_pipeline.operations.cluster.shared_prompts import send_answer
-
-    status, refusal = send_answer(cluster_of(home), connection, answer)
-    if refusal is not None:
-        raise Refused(f"{connection}: {refusal}.", status)
+    elif outcome[1] is not None:
+        raise Refused(f"{connection}: {outcome[1]}.", outcome[0])
 
 
 def running_connections(home: Home) -> list[str]:

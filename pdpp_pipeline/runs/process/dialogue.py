@@ -13,7 +13,7 @@ from pdpp_pipeline.protocol.report import Report, Said
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.runs.listeners import Observer
 from pdpp_pipeline.runs.process.masking import Secrets
-from pdpp_pipeline.runs.process.prompts import Prompt, PromptDesk, has_terminal
+from pdpp_pipeline.runs.process.prompts import Prompt, PromptSlot, has_terminal
 from pdpp_pipeline.store.ledger.gaps import StoredGap
 
 _PAGE_BYTES = 2**20
@@ -57,7 +57,7 @@ class Dialogue:
         observer: Observer,
         tell_owner: Callable[[str], None],
     ) -> None:
-        self.desk = PromptDesk()
+        self.prompts = PromptSlot()
         self.answered_at: dict[int, int] = {}
         self.unanswered: str | None = None
         self._connection, self._run_id, self._secrets = connection, run_id, secrets
@@ -69,12 +69,12 @@ class Dialogue:
 
     @property
     def waits_for_owner(self) -> bool:
-        return self.desk.prompt is not None or self._assisting
+        return self.prompts.prompt is not None or self._assisting
 
     def hear(self, said: Said[Any], report: Report) -> None:
         message = said.message
         self._assisting &= isinstance(message, wire.Progress)
-        if isinstance(message, wire.Interaction) and self.desk.prompt is None:
+        if isinstance(message, wire.Interaction) and self.prompts.prompt is None:
             self._open(said)
         elif isinstance(message, wire.GapsPageRequest):
             self._page(message, report)
@@ -88,9 +88,9 @@ class Dialogue:
 
     def replies(self, trace_bytes: int) -> list[Json]:
         """What is ready to be sent."""
-        prompt, now = self.desk.prompt, time.monotonic()
+        prompt, now = self.prompts.prompt, time.monotonic()
         if prompt is not None and now >= prompt.deadline:
-            self.desk.respond(prompt, "timeout")
+            self.prompts.respond(prompt, "timeout")
         if prompt and prompt.response and now >= prompt.asked_at + _SECONDS_BEFORE_A_REPLY:
             self._replies.append(prompt.response)
             self.answered_at[prompt.line] = trace_bytes
@@ -100,9 +100,9 @@ class Dialogue:
         return ready
 
     def close(self) -> None:
-        if self.desk.prompt is not None:
-            self.desk.respond(self.desk.prompt, "cancelled")
-            self.desk.prompt = None
+        if self.prompts.prompt is not None:
+            self.prompts.respond(self.prompts.prompt, "cancelled")
+            self.prompts.prompt = None
         if self._terminal is not None:
             self._terminal.join()
             self._terminal = None
@@ -113,7 +113,7 @@ class Dialogue:
         seconds = self._connection.settings.prompt_timeout
         seconds = min(seconds, interaction.timeout_seconds or seconds)
         prompt = Prompt(said.at.line, interaction, time.monotonic() + seconds)
-        self.desk.prompt = prompt
+        self.prompts.prompt = prompt
         wanted = f" ({', '.join(prompt.fields)})" if prompt.fields else ""
         text = (
             f"{name} waits {seconds:.0f} seconds for you{wanted}: {interaction.message}"
@@ -122,7 +122,7 @@ class Dialogue:
         if has_terminal():
             self._observer.pause_display(True)
             self._observer.warn(text)
-            self._terminal = self.desk.ask_on_terminal(prompt)
+            self._terminal = self.prompts.ask_on_terminal(prompt)
         else:
             self._observer.warn(text)
             self._tell_owner(text)

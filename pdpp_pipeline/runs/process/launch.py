@@ -11,7 +11,6 @@ from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings import declared
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.home.settings.options import checked_options, with_absolute_paths
-from pdpp_pipeline.home.settings.secrets import SecretStore
 from pdpp_pipeline.protocol.manifest import Binding, ExternalTool, ToolDetection
 from pdpp_pipeline.protocol.schemas import Json
 
@@ -39,7 +38,8 @@ class Launch:
 
 def prepare(connection: Connection) -> Launch:
     name, settings, manifest = connection.name, connection.settings, connection.manifest
-    env = allowed_environment(_passed_on(connection))
+    private = connection.home.backend.private_variables
+    env = allowed_environment(declared.variable_names(manifest).difference(private))
     env |= {"TZ": settings.timezone, "PDPP_WORK_DIR": str(connection.home.work(name))}
     env |= {key: str(value) for key, value in settings.env.items()}
     options = with_absolute_paths(manifest, settings.options, connection.home.root)
@@ -65,16 +65,6 @@ def allowed_environment(also: Collection[str] = ()) -> dict[str, str]:
     }
 
 
-def _passed_on(connection: Connection) -> set[str]:
-    """A manifest cannot ask for the keys to a cluster."""
-    names = declared.variable_names(connection.manifest)
-    if connection.home.in_cluster:
-        from pdpp_pipeline.operations.cluster.access import VARIABLES
-
-        names -= set(VARIABLES)
-    return names
-
-
 def values_from_environment(name: str, from_env: Mapping[str, str]) -> dict[str, str]:
     for key, variable in from_env.items():
         if variable not in os.environ:
@@ -92,7 +82,7 @@ def is_required(binding: Binding | bool) -> bool:
 
 def known_secrets(connection: Connection) -> list[str]:
     """The values that can be had now, for masking. One that is not stored is no error here."""
-    settings, store = connection.settings, SecretStore(connection.home, connection.name)
+    settings, store = connection.settings, connection.home.backend.secrets(connection.name)
     values = [store.get(name) for name in settings.secrets]
     for name in declared.secret_names(connection.manifest):
         values.append(os.environ.get(settings.from_env.get(name, name)))
@@ -101,7 +91,7 @@ def known_secrets(connection: Connection) -> list[str]:
 
 def _indirect_values(connection: Connection) -> dict[str, str]:
     """The settings whose values are in the secret store, or in our own environment."""
-    name, store = connection.name, SecretStore(connection.home, connection.name)
+    name, store = connection.name, connection.home.backend.secrets(connection.name)
     values = {}
     for key in connection.settings.secrets:
         if (value := store.get(key)) is None:

@@ -48,7 +48,7 @@ class Prompt:
         }
 
 
-class PromptDesk:
+class PromptSlot:
     """Holds the one open prompt. The first answer wins, from whichever thread."""
 
     def __init__(self) -> None:

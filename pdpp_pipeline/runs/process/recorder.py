@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +15,7 @@ from pdpp_pipeline.protocol.batch import Batch
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.report import Ending
 from pdpp_pipeline.protocol.schemas import Json
+from pdpp_pipeline.runs.listeners import Listener, notify
 from pdpp_pipeline.runs.process.blob_endpoint import BlobEndpoint
 from pdpp_pipeline.runs.process.child import Process
 from pdpp_pipeline.runs.process.dialogue import Dialogue
@@ -68,9 +69,7 @@ class Recorder:
     secrets: Secrets
     settings: ConnectionSettings
     interrupted: threading.Event
-    on_batch: Callable[[Batch], None]
-    on_reply: Callable[[Json], None] = lambda _: None
-    tee: Callable[[bytes], None] = lambda _: None
+    listeners: Sequence[Listener]
     _ending: Ending = field(default_factory=Ending)
     _heard_at: float = field(default_factory=time.monotonic)
     _deadline: float = 0.0
@@ -91,8 +90,7 @@ class Recorder:
                         else:
                             stderr.write(chunk)
                     for reply in self.dialogue.replies(file.tell()):
-                        self.process.send(json.dumps(reply, default=str).encode() + b"\n")
-                        self.on_reply(reply)
+                        self._reply(reply)
                     self._release_after_done(file, masker)
                     self._supervise()
                 self._take(file, masker.flush())
@@ -101,7 +99,7 @@ class Recorder:
                 self.process.close()
                 self.dialogue.close()
                 stderr.close()
-        self.on_batch(self.judge.flush())
+        self._pass_on(self.judge.flush())
         ending = self._ending
         ending.exit_code, ending.answered_at = self.process.exit_code, self.dialogue.answered_at
         ending.unanswered, ending.secret_in_cursor_at = (
@@ -112,14 +110,21 @@ class Recorder:
         return ending
 
     def _take(self, file: BinaryIO, block: bytes) -> None:
-        self.tee(block)
+        notify(self.listeners, lambda listener: listener.recorded(block))
         file.write(block)
         file.flush()
         batch = self.judge.feed(block)
         for said in batch.messages:
             self.dialogue.hear(said, self.judge.report)
-        self.on_batch(batch)
+        self._pass_on(batch)
         self._heard_at = time.monotonic()  # Our own work is not the connector's silence.
+
+    def _pass_on(self, batch: Batch) -> None:
+        notify(self.listeners, lambda listener: listener.progress(batch, self.judge.report))
+
+    def _reply(self, reply: Json) -> None:
+        self.process.send(json.dumps(reply, default=str).encode() + b"\n")
+        notify(self.listeners, lambda listener: listener.replied(reply))
 
     def _release_after_done(self, file: BinaryIO, masker: Masker) -> None:
         """Connectors wait for stdin to close, and some then delete their own copy of the data."""

@@ -3,12 +3,13 @@
 import fcntl
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.runs.listeners import Observer
+from pdpp_pipeline.runs.listeners import Listener, Observer
 from pdpp_pipeline.store.traces.store import Trace
 
 VARIABLE = "PDPP_TRACE_CONNECTOR_OUTPUT"
@@ -16,10 +17,10 @@ _written_by_this_command: set[Path] = set()
 
 
 @contextmanager
-def tee(trace: Trace, observer: Observer) -> Iterator[Callable[[bytes], None]]:
+def tee(trace: Trace, observer: Observer) -> Iterator[Listener]:
     """A file holds one run, so that its offsets are the trace's. Others get a name of their own."""
     if not (given := os.environ.get(VARIABLE)):
-        yield lambda _: None
+        yield Listener()
         return
     path = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 - which never raises
     if path.resolve().is_relative_to(trace.home.root) and _belongs_to_the_home(path, trace):
@@ -32,24 +33,30 @@ def tee(trace: Trace, observer: Observer) -> Iterator[Callable[[bytes], None]]:
             f"Cannot write {path}, which {VARIABLE} names: {error.strerror}. Choose another file."
         ) from None
     observer.inform(f"The connector's output is copied to {path}.")
-    is_broken = False
-
-    def write(block: bytes) -> None:
-        nonlocal is_broken
-        try:
-            while block and not is_broken:
-                block = block[os.write(descriptor, block) :]
-        except OSError as error:
-            is_broken = True
-            observer.warn(
-                f"The copy in {path} is cut short: {error.strerror}. The run goes on, and"
-                f" {trace.path} is whole."
-            )
-
     try:
-        yield write
+        yield _Tee(descriptor, path, trace, observer)
     finally:
         os.close(descriptor)
+
+
+@dataclass
+class _Tee(Listener):
+    descriptor: int
+    path: Path
+    trace: Trace
+    observer: Observer
+    is_broken: bool = False
+
+    def recorded(self, block: bytes) -> None:
+        try:
+            while block and not self.is_broken:
+                block = block[os.write(self.descriptor, block) :]
+        except OSError as error:
+            self.is_broken = True
+            self.observer.warn(
+                f"The copy in {self.path} is cut short: {error.strerror}. The run goes on, and"
+                f" {self.trace.path} is whole."
+            )
 
 
 def _belongs_to_the_home(path: Path, trace: Trace) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.runs.spans.model import RUN_ID, Span, SpanEvent
-from pdpp_pipeline.runs.spans.remote import ask, host_of, is_loopback, understanding, window_of
+from pdpp_pipeline.runs.spans.remote import ask, host_of, is_loopback, unexpected_replies, window_of
 
 VARIABLE = "AXIOM_URL"
 _DEFAULT_URL = "https://api.axiom.co"
@@ -35,7 +35,7 @@ def fetch_spans(run_id: str) -> list[Span]:
     }
     url = f"{url}/v1/datasets/_apl?format=tabular"
     response = ask("Axiom", VARIABLE, "POST", url, json=query, headers=headers)
-    with understanding("Axiom", VARIABLE):
+    with unexpected_replies("Axiom", VARIABLE):
         reply = response.json()
         if reply["status"].get("isPartial"):
             raise PdppError("Axiom gave only a part of the spans. Try again.")

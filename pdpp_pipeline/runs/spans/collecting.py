@@ -10,11 +10,15 @@ import msgspec
 from pdpp_pipeline.home.settings.connection import load_connection
 from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.batch import Batch
+from pdpp_pipeline.protocol.report import Ending, Report
+from pdpp_pipeline.runs.listeners import Listener
+from pdpp_pipeline.runs.planning import RunPlan
 from pdpp_pipeline.runs.process.launch import known_secrets
 from pdpp_pipeline.runs.process.masking import Secrets
 from pdpp_pipeline.runs.spans import model
 from pdpp_pipeline.runs.spans.log import SpanLog, add_event
 from pdpp_pipeline.runs.spans.model import Attributes, Span
+from pdpp_pipeline.store.traces.store import Trace
 
 MOST_BATCHES = 200
 MOST_CONNECTOR_BYTES = 2**20
@@ -22,25 +26,34 @@ _LONGEST_TEXT = 300
 _RECORDS = "pdpp.records"
 
 
-def note_cursors_read(log: SpanLog, start: wire.Start, began_ns: int, ended_ns: int) -> None:
-    span = log.start(model.STATE_GET, log.root_id, {"pdpp.mode": start.collection_mode})
-    for stream in start.state or ():
-        add_event(span, "checkpoint.loaded", {model.STREAM: stream})
-    span.start_ns, span.end_ns = began_ns, ended_ns
-    for event in span.events:
-        event.time_ns = ended_ns
-    log.write(span)
-
-
-class BatchSpans:
+class ConnectorSpans(Listener):
     """A batch is a stream's records up to a checkpoint. Past the limit, the last takes the rest."""
 
-    def __init__(self, log: SpanLog, start: wire.Start) -> None:
-        self._log, self._asked = log, {scope.name for scope in start.scope.streams}
+    def __init__(self, trace: Trace, connector: str, plan: RunPlan, secrets: Secrets) -> None:
+        self._log, self._plan, self._secrets = SpanLog(trace, connector), plan, secrets
+        self._asked = {scope.name for scope in plan.start.scope.streams}
         self._open: dict[str, Span] = {}
         self._ended = 0
 
-    def take(self, batch: Batch) -> None:
+    @property
+    def variables(self) -> dict[str, str]:
+        """Where a connector may add spans, and the W3C context that they belong under."""
+        return {
+            "TRACEPARENT": f"00-{self._log.trace_id}-{self._log.process_id}-01",
+            "PDPP_SPANS_FILE": str(_connector_file(self._log)),
+        }
+
+    def began(self) -> None:
+        log, start = self._log, self._plan.start
+        span = log.start(model.STATE_GET, log.root_id, {"pdpp.mode": start.collection_mode})
+        for stream in start.state or ():
+            add_event(span, "checkpoint.loaded", {model.STREAM: stream})
+        span.start_ns, span.end_ns = self._plan.began_ns, self._plan.ended_ns
+        for event in span.events:
+            event.time_ns = span.end_ns
+        log.write(span)
+
+    def progress(self, batch: Batch, report: Report) -> None:
         counted = dict.fromkeys(batch.records, 0)
         for at, message in batch.messages:
             if isinstance(message, wire.State) and message.stream in self._asked:
@@ -57,9 +70,10 @@ class BatchSpans:
         for stream, records in batch.records.items():
             self._count(stream, records.offsets[counted[stream] :])
 
-    def close(self) -> None:
+    def connector_ended(self, ending: Ending) -> None:
         while self._open:
             self._log.end(self._open.popitem()[1])
+        adopt_connector_spans(self._log, self._secrets.mask_text)
 
     def _count(self, stream: str, offsets: list[int]) -> None:
         if offsets:
@@ -72,14 +86,6 @@ class BatchSpans:
             attributes: Attributes = {model.STREAM: stream, _RECORDS: 0}
             self._open[stream] = self._log.start(model.BATCH, self._log.process_id, attributes)
         return self._open[stream]
-
-
-def connector_variables(log: SpanLog) -> dict[str, str]:
-    """Where a connector may add spans, and the W3C context that they belong under."""
-    return {
-        "TRACEPARENT": f"00-{log.trace_id}-{log.process_id}-01",
-        "PDPP_SPANS_FILE": str(_connector_file(log)),
-    }
 
 
 def adopt_connector_spans(log: SpanLog, mask: Callable[[str], str]) -> None:

@@ -48,7 +48,7 @@ def ask(service: str, variable: str, method: str, url: str, **request: Any) -> h
 
 
 @contextmanager
-def understanding(service: str, variable: str) -> Iterator[None]:
+def unexpected_replies(service: str, variable: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, LookupError, AttributeError):

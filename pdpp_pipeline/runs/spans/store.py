@@ -37,5 +37,5 @@ def read_spans(trace: Trace) -> list[Span]:
             span = msgspec.convert(document, Span)
         except (ValueError, TypeError, KeyError):
             continue  # A crash can cut a line short.
-        spans[span.span_id] = span  # A run that is settled again replaces its root.
+        spans[span.span_id] = span  # A run that is committed again replaces its root.
     return list(spans.values())

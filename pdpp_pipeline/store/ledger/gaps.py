@@ -20,7 +20,7 @@ GAP_STEPS = {
     "update_selector": "The source's pages have changed. Update the connector, then sync.",
     "upstream_unblock": "The source is blocking the connector. Wait, then sync again.",
     "not_retriable": "It cannot be fetched. Accept it with `pdpp gaps accept {name} ID`.",
-    "unknown": "Read its message in `pdpp gaps {name}`, mend the cause, then sync with --full.",
+    "unknown": "Read its message in `pdpp gaps {name}`, fix the cause, then sync with --full.",
 }
 _FIRST_PAUSE = timedelta(minutes=5)
 _LONGEST_PAUSE = timedelta(days=1)

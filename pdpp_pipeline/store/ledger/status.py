@@ -1,4 +1,4 @@
-"""How a connection stands after its last run: whether it may try again, and who must act."""
+"""A connection's status after its last run: whether it may try again, and who must act."""
 
 from datetime import datetime, timedelta
 
@@ -17,7 +17,7 @@ _LONGEST_PAUSE = timedelta(days=1)
 _MOST_RETRIES = 5
 
 
-class Standing(msgspec.Struct, omit_defaults=True):
+class ConnectionStatus(msgspec.Struct, omit_defaults=True):
     last_run_id: str | None = None
     last_started_at: datetime | None = None
     last_synced_at: datetime | None = None  # Of a sync that did not fail; never of a backfill.
@@ -29,34 +29,32 @@ class Standing(msgspec.Struct, omit_defaults=True):
     backfilled: dict[int, str] = {}  # The years that an unfinished backfill has done, by run.
 
 
-def standing_of(ledger: Ledger) -> Standing:
-    return ledger.document(facts, Standing, name="standing") or Standing()
+def status_of(ledger: Ledger) -> ConnectionStatus:
+    return ledger.document(facts, ConnectionStatus, name="standing") or ConnectionStatus()
 
 
-def store_standing(ledger: Ledger, standing: Standing) -> None:
-    ledger.put(facts, [{"name": "standing", "document": standing}])
+def store_status(ledger: Ledger, status: ConnectionStatus) -> None:
+    ledger.put(facts, [{"name": "standing", "document": status}])
 
 
-def update_standing(ledger: Ledger, run: JudgedRun) -> None:
+def update_status(ledger: Ledger, run: JudgedRun) -> None:
     if run.notes.kind in ("import", "webhook"):
         return
-    standing, fault = standing_of(ledger), run.verdict.fault
-    standing.last_run_id, standing.last_started_at = run.id, run.notes.started_at
+    status, fault = status_of(ledger), run.verdict.fault
+    status.last_run_id, status.last_started_at = run.id, run.notes.started_at
     if run.notes.kind == "backfill":
-        standing.backfilled = standing.backfilled | _finished_years(run) if fault else {}
+        status.backfilled = status.backfilled | _finished_years(run) if fault else {}
     elif run.notes.all_streams:
-        standing.input_seen = run.notes.input_seen
-        standing.last_synced_at = standing.last_synced_at if fault else run.time
+        status.input_seen = run.notes.input_seen
+        status.last_synced_at = status.last_synced_at if fault else run.time
     if run.verdict.status != "cancelled":
-        standing.failures = standing.failures + 1 if fault else 0
-        standing.needs_owner = _what_the_owner_must_do(run)
-        standing.retry_at = None
+        status.failures = status.failures + 1 if fault else 0
+        status.needs_owner = _what_the_owner_must_do(run)
+        status.retry_at = None
     pause = _FIRST_PAUSES.get(fault.recovery_hint) if fault else None
-    if pause and not standing.needs_owner and standing.failures <= _MOST_RETRIES:
-        standing.retry_at = run.time + min(
-            pause * 2 ** max(standing.failures - 1, 0), _LONGEST_PAUSE
-        )
-    store_standing(ledger, standing)
+    if pause and not status.needs_owner and status.failures <= _MOST_RETRIES:
+        status.retry_at = run.time + min(pause * 2 ** max(status.failures - 1, 0), _LONGEST_PAUSE)
+    store_status(ledger, status)
 
 
 def _what_the_owner_must_do(run: JudgedRun) -> str | None:

@@ -1,4 +1,4 @@
-"""The figures that sources have stated. Each stays in force until a later one replaces it."""
+"""The totals that sources have stated. Each stays in force until a later one replaces it."""
 
 import hashlib
 from collections import Counter
@@ -17,7 +17,7 @@ class StoredTotal(msgspec.Struct, omit_defaults=True):
     total: Total
     run_id: str | None = None  # None for the owner's own.
     offset: int | None = None
-    observed: int | None = None  # For a figure about one run: what that run came to.
+    observed: int | None = None  # For a total about one run: what that run came to.
 
     def is_met_by(self, found: float) -> bool:
         # Integers are exact. A sum of fractions carries the rounding of its order.
@@ -38,7 +38,7 @@ def stored_totals(ledger: Ledger, stream: str) -> list[StoredTotal]:
 
 
 def totals_revisions(ledger: Ledger) -> dict[str, str]:
-    """By stream: the last run that stated a figure for it."""
+    """By stream: the last run that stated a total for it."""
     return ledger.document(facts, dict[str, str], name="totals") or {}
 
 
@@ -56,7 +56,7 @@ def update_totals(ledger: Ledger, run: JudgedRun) -> None:
 def _stated(run: JudgedRun) -> Iterator[StoredTotal]:
     report, finished = run.verdict.report, run.verdict.finished
     for at, total in report.totals:
-        # A figure for an undeclared stream is kept too: the audit says that it cannot be judged.
+        # A total for an undeclared stream is kept too: the audit says that it cannot be judged.
         is_undeclared = total.stream not in run.manifest.streams
         if total.stream in finished or (finished and (is_undeclared or total.withdrawn)):
             observed = report.received[total.stream] if total.basis == "run" else None

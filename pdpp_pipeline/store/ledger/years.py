@@ -13,7 +13,7 @@ from pdpp_pipeline.store.ledger.gaps import open_gaps
 from pdpp_pipeline.store.ledger.schema import years
 from pdpp_pipeline.store.ledger.streams import StreamFacts
 
-SETTLING_TIME = timedelta(days=60)
+GRACE_PERIOD = timedelta(days=60)
 EARLIER = 0  # Stands for all the empty years before the first record.
 
 
@@ -59,8 +59,8 @@ def period_of(first: int, last: int) -> TimeRange:
     return TimeRange(year_start(first), year_start(last + 1))
 
 
-def has_settled(year: int, now: datetime) -> bool:
-    return year < now.year and datetime(year + 1, 1, 1, tzinfo=UTC) + SETTLING_TIME <= now
+def is_past_grace_period(year: int, now: datetime) -> bool:
+    return year < now.year and datetime(year + 1, 1, 1, tzinfo=UTC) + GRACE_PERIOD <= now
 
 
 def stored_years(ledger: Ledger) -> dict[int, Year]:
@@ -160,7 +160,7 @@ class _Witness:
         agreeing = entry.witnesses[-1:] if keys == entry.keys else []
         entry.witnesses, entry.keys = [*agreeing, self._run.id], keys
         last_year = entry.until_year - 1 if entry.until_year else entry.year
-        if agreeing and has_settled(last_year, self._run.time):
+        if agreeing and is_past_grace_period(last_year, self._run.time):
             entry.frozen_at, entry.change = self._run.time, None
 
     def _asked_for(self, entry: Year) -> bool:

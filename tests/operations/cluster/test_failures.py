@@ -15,7 +15,6 @@ from pdpp_pipeline.operations.cluster.errors import ClusterError, LeaseLost
 from pdpp_pipeline.operations.cluster.leases import Lease
 from pdpp_pipeline.operations.housekeeping.erasure import Erasure
 from pdpp_pipeline.operations.housekeeping.forget import erase
-from pdpp_pipeline.runs.pending import catch_up
 from tests.operations.cluster.fleet import Fleet, kill_with_children
 from tests.operations.cluster.servers import ENVIRONMENT
 from tests.serving import free_port
@@ -71,7 +70,7 @@ def test_a_piece_that_arrives_after_the_takeover_is_withdrawn(fleet, monkeypatch
         if key.endswith("Z.jsonl") and size:
             monkeypatch.setattr(Bucket, "upload", upload)
             run_out(fleet)
-            catch_up(b.home)
+            b.home.backend.refresh()
         return upload(bucket, key, file, size)
 
     monkeypatch.setattr(Bucket, "upload", stalled)
@@ -102,7 +101,7 @@ def test_a_working_copy_can_found_a_new_cluster(fleet):
         fleet.machine("survivor"),
         Fleet(fleet.servers, fleet.folder, f"{fleet.name}b"),
     )
-    catch_up(survivor.home)
+    survivor.home.backend.refresh()
     second.configure(survivor).pdpp("cluster", "copy")
     seen = second.machine("fresh").source(source)
     assert (seen.connection.settings, seen.cursors()) == (source.connection.settings, {"items": 1})
@@ -154,7 +153,7 @@ def test_a_late_request_spares_a_table_that_was_made_anew(fleet, monkeypatch, la
     def stalled(*arguments):
         monkeypatch.setattr(Bucket, late_step, step)
         run_out(fleet)
-        catch_up(b.home)
+        b.home.backend.refresh()
         forget_all(b)
         b.add().send(record("new"))
         return step(*arguments)
@@ -245,13 +244,13 @@ def test_nothing_is_taken_for_another_cluster(fleet, monkeypatch):
     with pytest.raises(UsageError, match="is not empty"):
         copy_home(other.machine("same prefix", storage=fleet.settings["storage"]).home, print)
     with pytest.raises(UsageError, match="does not belong to the cluster"):
-        catch_up(fleet.machine("other prefix", storage=other.settings["storage"]).home)
+        fleet.machine("other prefix", storage=other.settings["storage"]).home.backend.refresh()
 
     stranger = fleet.lone_machine("stranger")
     own = stranger.add()
     own.send(record("its own"))
     with pytest.raises(UsageError, match="has data that its cluster may lack"):
-        catch_up(fleet.configure(stranger).home)
+        fleet.configure(stranger).home.backend.refresh()
     with pytest.raises(UsageError, match="made from another home"):
         copy_home(stranger.home, print)
 
@@ -267,7 +266,7 @@ def test_nothing_is_taken_for_another_cluster(fleet, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(UsageError, match="does not open"):
         patch.setenv("PDPP_CLUSTER_KEY", "x" * 32)
-        catch_up(fleet.machine("wrong key").home)
+        fleet.machine("wrong key").home.backend.refresh()
     fleet.query("UPDATE pdpp_shared.identity SET version = version + 1")
     with pytest.raises(UsageError, match="newer release"):
-        catch_up(fleet.machine("old release").home)
+        fleet.machine("old release").home.backend.refresh()

@@ -8,6 +8,7 @@ import pytest
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.settings.file import read_config
+from pdpp_pipeline.operations.cluster.backend import ClusterBackend
 from tests.support import record, whole_run
 
 _TABLE = '[cluster]\npostgres = "postgresql://db/x"\nredis = "redis://db"\nstorage = "s3://b/p"\n'
@@ -42,7 +43,7 @@ def test_only_a_cluster_needs_the_extra(bench):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_working_copy_never_passes_for_a_lone_home(tmp_path, text, in_cluster, encoding):
     (tmp_path / "pdpp.toml").write_text(text, encoding, newline="\r\n")
-    assert Home(tmp_path).in_cluster == in_cluster
+    assert isinstance(Home(tmp_path).backend, ClusterBackend) == in_cluster
 
 
 @pytest.mark.parametrize(

@@ -16,14 +16,11 @@ from pdpp_pipeline import api
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.home.locks import locked
-from pdpp_pipeline.home.settings.secrets import SecretStore
 from pdpp_pipeline.operations.cluster.copying import copy_home
 from pdpp_pipeline.operations.cluster.errors import ClusterError
 from pdpp_pipeline.operations.housekeeping.prune import Retention, prune
 from pdpp_pipeline.operations.serving.webhooks import receive
 from pdpp_pipeline.runs.actions import reset_cursor
-from pdpp_pipeline.runs.pending import catch_up
-from pdpp_pipeline.runs.webhooks.inbox import inbox_of
 from pdpp_pipeline.store.blobs import BlobStore
 from tests.operations.cluster.servers import BUCKET
 from tests.store.test_released_homes import HELLO
@@ -43,7 +40,7 @@ def test_a_released_home_is_copied_whole(fleet):
     before = [old.sql(f"SELECT * FROM {table} ORDER BY ALL") for table in tables]
     fleet.configure(old)
     with pytest.raises(UsageError, match="There is no cluster"):
-        catch_up(old.home)
+        old.home.backend.refresh()
 
     report, said = old.pdpp("cluster", "copy", "--json"), old.stderr
     assert [entry["connection"] for entry in report] == ["chats", "shop"]
@@ -103,7 +100,7 @@ def test_machines_take_turns(fleet):
 def test_forgetting_reaches_the_bucket_and_every_copy(fleet):
     a, b = fleet.first_machine(), fleet.machine("b")
     source = a.add(stream(query={"search": {"lexical_fields": ["text"]}}))
-    SecretStore(a.home, "c").set("TOKEN", "no-longer-listed")
+    a.home.backend.secrets("c").set("TOKEN", "no-longer-listed")
     source.send(record("gone", text="zanzibar7 marmalade"), record("kept", text="plain"), state(1))
     assert len(api.Reader(b.home.root).search("zanzibar7")) == 1
     holders = [key for key in fleet.objects() if b"zanzibar7" in fleet.read(key)]
@@ -120,7 +117,7 @@ def test_forgetting_reaches_the_bucket_and_every_copy(fleet):
     assert a.source(source).keys() == ["kept"]
 
     b.pdpp("forget", "c", "--yes")
-    catch_up(a.home)
+    a.home.backend.refresh()
     assert (fleet.objects(), a.files_with("plain"), list(a.home.lake.iterdir())) == (
         ["cluster.json"],
         [],
@@ -140,7 +137,7 @@ def test_a_large_blob_streams_and_goes_with_its_last_use(fleet):
     for name in ("one", "two"):
         with locked(a.home, name):
             digest, _ = BlobStore(a.home, name).put([b"x" * 2**20] * (size >> 20), "items", "k")
-    catch_up(b.home)
+    b.home.backend.refresh()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < size * 0.75
@@ -149,7 +146,7 @@ def test_a_large_blob_streams_and_goes_with_its_last_use(fleet):
         assert BlobStore(b.home, name).find(digest).stat().st_size == size
         with locked(a.home, name):
             BlobStore(a.home, name).drop_uses(lambda *_: True)
-        catch_up(b.home)
+        b.home.backend.refresh()
         assert BlobStore(b.home, "two").path(digest).exists() == is_left
     assert fleet.objects() == ["cluster.json"]
 
@@ -185,7 +182,7 @@ def test_a_secret_and_a_code_cross_machines(fleet):
 def test_settings_and_manifests_are_merged(fleet, capsys):
     a, b = fleet.first_machine(), fleet.machine("b", lease_seconds=30)
     one, two = a.add(name="one"), a.add(name="two")
-    catch_up(b.home)
+    b.home.backend.refresh()
 
     def edit(machine, name, line):
         heading, path = f"[connections.{name}]\n", machine.home.config
@@ -194,7 +191,7 @@ def test_settings_and_manifests_are_merged(fleet, capsys):
     edit(a, "one", "idle_timeout = 11")
     edit(b, "two", "idle_timeout = 22")
     a.home.config.write_text(f"keep_days = 3\n{a.home.config.read_text()}")
-    catch_up(a.home)
+    a.home.backend.refresh()
     assert [b.source(s).connection.settings.idle_timeout for s in (one, two)] == [11, 22]
     document = tomllib.loads(b.home.config.read_text())
     assert (document["keep_days"], document["cluster"]["lease_seconds"]) == (3, 30)
@@ -209,7 +206,7 @@ def test_settings_and_manifests_are_merged(fleet, capsys):
     assert fleet.configure(b).source(two).connection.settings.idle_timeout == 22
 
     one.declare(stream(), stream("more"))
-    catch_up(a.home)
+    a.home.backend.refresh()
     shutil.rmtree(one.folder)
     assert list(b.source(one).connection.streams) == ["items", "more"]
 
@@ -218,13 +215,13 @@ def test_a_delivery_waits_for_any_machine(fleet):
     a, b = fleet.first_machine(), fleet.machine("b")
     webhook = {"secret": "HOOK", "signature_header": "x-signature"}
     a.add(top={"webhook": webhook}).configure(secrets=["HOOK"])
-    SecretStore(a.home, "c").set("HOOK", "signing-secret")
+    a.home.backend.secrets("c").set("HOOK", "signing-secret")
     body = json.dumps({"note": "quokka"}).encode()
     signature = hmac.new(b"signing-secret", body, hashlib.sha256).hexdigest()
     sent = [receive(a.home, "c", Headers({"x-signature": s}), body)[0] for s in [signature, ""] * 2]
     assert sent == [202, 401, 202, 401]
-    inbox = inbox_of(b.home, "c")
+    inbox = b.home.backend.inbox("c")
     assert ([d["body"] for d in inbox.take()], inbox.refused) == ([body.decode()], 2)
     assert "quokka" not in fleet.dump()
     inbox.remove(inbox.take())
-    assert inbox_of(a.home, "c").waiting() == []
+    assert a.home.backend.inbox("c").waiting() == []

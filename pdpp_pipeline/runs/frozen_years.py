@@ -30,20 +30,20 @@ def year_digests(home: Home, name: str, table: Table, years: Collection[Year]) -
     return {year: digest for year, digest in digests.items() if digest.count}
 
 
-def seal_frozen_years(home: Home, name: str, again: bool = False) -> None:
+def store_year_digests(home: Home, name: str, again: bool = False) -> None:
     """`again` is for after a rebuild, which may store the same records in other columns."""
     with open_ledger(home, name) as ledger:
         frozen = [entry for entry in stored_years(ledger).values() if entry.is_frozen]
-    unsealed = [entry for entry in frozen if again or entry.digests is None]
-    if not unsealed:
+    lacking = [entry for entry in frozen if again or entry.digests is None]
+    if not lacking:
         return
     by_stream = {}
     for table in map(Table, Tables(home.lake / name).live_folders()):
         if table.layout is not None:
             by_stream[table.layout.stream] = year_digests(home, name, table, frozen)
-    for entry in unsealed:
+    for entry in lacking:
         entry.digests = {
             s: found[entry.year] for s, found in by_stream.items() if entry.year in found
         }
     with open_ledger(home, name, write=True) as ledger:
-        store_years(ledger, unsealed)
+        store_years(ledger, lacking)

@@ -8,7 +8,6 @@ import msgspec
 
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.connection import Connection
-from pdpp_pipeline.home.settings.secrets import SecretStore
 
 
 class Webhook(msgspec.Struct, frozen=True):
@@ -41,4 +40,4 @@ def webhook_of(connection: Connection) -> Webhook | None:
 def signing_secret(connection: Connection, webhook: Webhook) -> str | None:
     if variable := connection.settings.from_env.get(webhook.secret):
         return os.environ.get(variable)
-    return SecretStore(connection.home, connection.name).get(webhook.secret)
+    return connection.home.backend.secrets(connection.name).get(webhook.secret)

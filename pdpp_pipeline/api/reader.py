@@ -1,4 +1,4 @@
-"""Reading a home from Python. What `__all__` lists is public; docs/python-api.md describes it."""
+"""Reading a home from Python."""
 
 import dataclasses
 import os
@@ -6,8 +6,7 @@ from collections.abc import Iterable
 
 import duckdb
 
-from pdpp_pipeline.errors import PdppError, UsageError
-from pdpp_pipeline.home import Home
+from pdpp_pipeline.api.homes import open_home, several
 from pdpp_pipeline.reading.catalog import Field, Schema, StreamInfo, list_streams, schema_of
 from pdpp_pipeline.reading.encoding import parsed
 from pdpp_pipeline.reading.pages import Change, Changes, Page, read_changes, read_records
@@ -15,21 +14,8 @@ from pdpp_pipeline.reading.scope import Scope
 from pdpp_pipeline.reading.search import Hit, search
 from pdpp_pipeline.reading.tokens import Expired
 from pdpp_pipeline.reading.views import open_database
-from pdpp_pipeline.runs.pending import catch_up, finish_interrupted_work
 
-__all__ = [
-    "Change",
-    "Changes",
-    "Expired",
-    "Field",
-    "Hit",
-    "Page",
-    "PdppError",
-    "Reader",
-    "Schema",
-    "StreamInfo",
-    "UsageError",
-]
+__all__ = ["Change", "Changes", "Expired", "Field", "Hit", "Page", "Reader", "Schema", "StreamInfo"]
 
 
 class Reader:
@@ -37,17 +23,11 @@ class Reader:
 
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         """The default is PDPP_HOME, or else ./.pdpp-data."""
-        located = Home.locate(None if home is None else os.fspath(home))
-        if not located.lake.is_dir():
-            raise UsageError(
-                f"There is no home at {located.root}. Pass its path, or set PDPP_HOME."
-            )
-        finish_interrupted_work(located.open())
-        self._home = located
+        self._home = open_home(home)
 
     @property
     def _scope(self) -> Scope:
-        catch_up(self._home)
+        self._home.backend.refresh()
         return Scope(self._home)
 
     def streams(self, connection: str | None = None) -> list[StreamInfo]:
@@ -69,7 +49,7 @@ class Reader:
         cursor: str | None = None,
     ) -> Page:
         """Each later page shows the stream as it was at the first."""
-        page = read_records(self._scope.stream(stream), _several(filters), limit, cursor)
+        page = read_records(self._scope.stream(stream), several(filters), limit, cursor)
         return dataclasses.replace(page, data=list(map(parsed, page.data)))
 
     def changes(self, stream: str, *, since: str | None = None, limit: int = 100) -> Changes:
@@ -80,12 +60,8 @@ class Reader:
 
     def search(self, text: str, *, within: Iterable[str] = (), limit: int = 20) -> list[Hit]:
         """The best first. `within` holds names of connections or streams."""
-        return search(self._scope.streams(_several(within)), text, limit)
+        return search(self._scope.streams(several(within)), text, limit)
 
     def duckdb(self) -> duckdb.DuckDBPyConnection:
         """A new connection in memory, with the views of `pdpp sql`. The caller closes it."""
         return open_database(self._scope.home)
-
-
-def _several(texts: Iterable[str]) -> list[str]:
-    return [texts] if isinstance(texts, str) else list(texts)

@@ -1,4 +1,4 @@
-"""A run as its consumers see it. Nothing here does I/O, and nothing is done for each record."""
+"""A run as attached tools see it. Nothing here does I/O, and nothing is done for each record."""
 
 import json
 from typing import Any
@@ -7,6 +7,7 @@ from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.batch import Batch, Records
 from pdpp_pipeline.protocol.report import Ending, Report, Said
+from pdpp_pipeline.runs.listeners import Listener
 from pdpp_pipeline.runs.process.attach_contract import (
     Phase,
     Snapshot,
@@ -16,7 +17,7 @@ from pdpp_pipeline.runs.process.attach_contract import (
 )
 from pdpp_pipeline.runs.process.attach_policy import Policy
 from pdpp_pipeline.runs.process.event_ring import EventRing
-from pdpp_pipeline.runs.process.prompts import PromptDesk
+from pdpp_pipeline.runs.process.prompts import PromptSlot
 from pdpp_pipeline.store.results import RunResult
 
 # For each message: its event's kind, the fields that are names, and those that may be values.
@@ -33,13 +34,18 @@ _MESSAGES: dict[type, tuple[str, tuple[str, ...], tuple[str, ...]]] = {
 _COUNTS = ("count", "total", "records_emitted")
 
 
-class LiveEvents:
+class AttachEvents(Listener):
     def __init__(
-        self, connection: Connection, run_id: str, policy: Policy, report: Report, desk: PromptDesk
+        self,
+        connection: Connection,
+        run_id: str,
+        policy: Policy,
+        report: Report,
+        prompts: PromptSlot,
     ) -> None:
         self.ring, self.policy = EventRing(), policy
         self.connection, self.run_id = connection, run_id
-        self._report, self._desk = report, desk
+        self._report, self._prompts = report, prompts
         self._phase: Phase = "starting"
         self._heard_at = 0.0
         self._bytes = self._rejected = self._faults = 0
@@ -49,7 +55,7 @@ class LiveEvents:
         self._phase = "collecting"
         self.ring.add("connector.started", None, {})
 
-    def take(self, batch: Batch) -> None:
+    def progress(self, batch: Batch, report: Report) -> None:
         if batch.size:
             self._bytes, self._heard_at = self._bytes + batch.size, self.ring.elapsed
         found = [self._records(stream, records) for stream, records in batch.records.items()]
@@ -73,8 +79,7 @@ class LiveEvents:
         self._phase = "landing"
         self.ring.add("connector.exited", None, {"code": ending.exit_code, "stop": ending.stop})
 
-    def finish(self, result: RunResult | None) -> None:
-        """None means that landing broke off."""
+    def finished(self, result: RunResult | None) -> None:
         payload: dict[str, Any] = {"status": "failed", "code": "storage"}
         if result is not None:
             for stream, counts in result.streams.items():
@@ -119,7 +124,7 @@ class LiveEvents:
         )
 
     def _prompt(self) -> WaitingPrompt | None:
-        prompt = self._desk.prompt
+        prompt = self._prompts.prompt
         if prompt is None or prompt.response is not None:
             return None
         return WaitingPrompt(

@@ -84,14 +84,5 @@ class Inbox:
         return self.folder / f"{digest_of(delivery_id)}.delivery.json"
 
 
-def inbox_of(home: Home, connection: str) -> Inbox:
-    if not home.in_cluster:
-        return Inbox(home, connection)
-    from pdpp_pipeline.operations.cluster.membership import cluster_of
-    from pdpp_pipeline.operations.cluster.shared_inbox import SharedInbox
-
-    return SharedInbox(home, connection, cluster_of(home))
-
-
 def digest_of(delivery_id: str) -> str:
     return hashlib.sha256(delivery_id.encode(errors="replace")).hexdigest()[:32]

@@ -1,0 +1,59 @@
+"""The Python API. What `__all__` lists is public, and docs/python-api.md describes it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pdpp_pipeline.api.adding import Added, add
+    from pdpp_pipeline.api.auditing import Finding, audit
+    from pdpp_pipeline.api.reader import (
+        Change,
+        Changes,
+        Expired,
+        Field,
+        Hit,
+        Page,
+        Reader,
+        Schema,
+        StreamInfo,
+    )
+    from pdpp_pipeline.api.syncing import Synced, sync
+
+from pdpp_pipeline.errors import BusyError, PdppError, UsageError
+
+__all__ = [
+    "Added",
+    "BusyError",
+    "Change",
+    "Changes",
+    "Expired",
+    "Field",
+    "Finding",
+    "Hit",
+    "Page",
+    "PdppError",
+    "Reader",
+    "Schema",
+    "StreamInfo",
+    "Synced",
+    "UsageError",
+    "add",
+    "audit",
+    "sync",
+]
+_MODULES = {  # The rest is in `reader`.
+    **dict.fromkeys(("Added", "add"), "adding"),
+    **dict.fromkeys(("Finding", "audit"), "auditing"),
+    **dict.fromkeys(("Synced", "sync"), "syncing"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Each part loads on first use, so that a command pays only for its own."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'reader')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,1 +1,0 @@
-"""Signed deliveries from a source: received, stored, and handed to its connector."""
