@@ -73,7 +73,8 @@ def sync_connection(connection: Connection, request: RunRequest, observer: Obser
 
 
 def checked_years(first: int, last: int) -> tuple[int, int]:
-    if not _FIRST_YEAR <= first <= last <= (this_year := system_clock().year):
+    this_year = system_clock().year
+    if not _FIRST_YEAR <= first <= last <= this_year:
         raise UsageError(
             f"--years takes a span from {_FIRST_YEAR} to {this_year}, such as 2015..2022."
         )
