@@ -3,35 +3,21 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from ..kit import InputError, Total, parse_instant
+from .history import histories, not_fetched_again
 from .kinds import Kinds, guessed_kinds, stated_kind
 from .reading import Reading
-from .records import workspace_record
+from .records import is_stub, workspace_record
 from .store import SWITCHED_OFF, Seen
 from .values import id_of, part
 
 _TABLES = {"SESSION", "CHUNK", "MESSAGE", "CHANNEL"}
-# For each channel and run: whether the run was a resume, and whether it reached the last page.
-HISTORY_PAGES = """
-SELECT CHANNEL_ID, MODE = 'resume', max(FINAL) FROM CHUNK JOIN SESSION ON SESSION.ID = SESSION_ID
-WHERE TYPE_ID = 0 AND CHANNEL_ID != '' GROUP BY SESSION_ID, CHANNEL_ID ORDER BY SESSION_ID
-"""
-
-
-def broken_off(pages: Iterable[tuple[str, bool, bool]]) -> set[str]:
-    """Channels with a hole. History comes newest first, and a resume starts from the newest."""
-    holes = set()
-    for channel_id, resumed, ended in pages:
-        if not ended:
-            holes.add(channel_id)
-        elif not resumed:
-            holes.discard(channel_id)
-    return holes
+OWN_FOLDER = "slackdump-archive"  # In the working folder, with the option `run_slackdump`.
 
 
 def read_archive(reading: Reading, path: Path, place: str, *, is_copy: bool) -> bool:
@@ -87,7 +73,7 @@ class _Archive:
         intact = self._reading.gaps == gaps
         if intact:
             self._store.set_mark(self._place, self._mark(last))
-        self._state_totals(intact)
+        self._report_totals(intact)
         self._check_that_it_finished()
 
     def _mark(self, chunk: int) -> str:
@@ -105,12 +91,13 @@ class _Archive:
             return
         # Only the row ids are sorted, and not the content.
         latest = f"SELECT rowid AS n, max(CHUNK_ID) FROM {table} WHERE CHUNK_ID > ? GROUP BY {key}"
-        rows = self._query(
-            f"SELECT rowid, CHUNK_ID, LOAD_DTTM, {columns} FROM {table}"
-            f" WHERE rowid IN (SELECT n FROM ({latest})) ORDER BY rowid",
-            after,
-        )
-        for number, chunk, loaded, *values in rows:
+        yield from self._rows(table, columns, f"rowid IN (SELECT n FROM ({latest}))", after)
+
+    def _rows(
+        self, table: str, columns: str, where: str, *arguments: object
+    ) -> Iterator[tuple[str, Seen, Any]]:
+        select = f"SELECT rowid, CHUNK_ID, LOAD_DTTM, {columns} FROM {table} WHERE {where}"
+        for number, chunk, loaded, *values in self._query(f"{select} ORDER BY rowid", *arguments):
             moment = parse_instant(loaded)
             seen = self._reading.seen(int(moment.timestamp()) if moment else 0, chunk)
             yield f"{self._place}, table {table}, row {number}", seen, values
@@ -148,18 +135,28 @@ class _Archive:
 
     def _read_messages(self) -> None:
         store, reporter = self._store, self._reading.reporter
-        columns = "CHANNEL_ID, IS_PARENT, DATA"
+        columns = "ID, CHANNEL_ID, IS_PARENT, DATA"
         for place, seen, row in self._current("MESSAGE", "CHANNEL_ID, TS", columns, self._after):
-            channel_id, parent, data = row
-            if self._wanted(channel_id):
-                store.message(channel_id, _decoded(data), seen, reporter(place), parent=parent == 1)
-            else:
+            _, channel_id, parent, data = row
+            if not self._wanted(channel_id):
                 store.run.left_out("messages", SWITCHED_OFF)
+                continue
+            message = _decoded(data)
+            store.message(channel_id, message, seen, reporter(place), parent=parent == 1)
+            if is_stub(message):
+                self._read_before_stub(*row[:2])
         for place, seen, row in self._current("FILE", "ID", "CHANNEL_ID, DATA", self._after):
             if self._wanted(row[0]):
                 store.file(_decoded(row[1]), seen, reporter(place))
 
-    def _state_totals(self, intact: bool) -> None:
+    def _read_before_stub(self, number: int, channel_id: str) -> None:
+        same = "ID = ? AND CHANNEL_ID = ?"
+        for place, seen, row in self._rows("MESSAGE", "IS_PARENT, DATA", same, number, channel_id):
+            if not is_stub(message := _decoded(row[1])):
+                report = self._reading.reporter(place)
+                self._store.message(channel_id, message, seen, report, parent=row[0] == 1)
+
+    def _report_totals(self, intact: bool) -> None:
         counts = "SELECT CHANNEL_ID, count(DISTINCT TS) FROM MESSAGE GROUP BY CHANNEL_ID"
         for channel_id, count in self._query(counts):
             if not self._wanted(channel_id):
@@ -181,11 +178,10 @@ class _Archive:
         if last != [(1,)]:
             problem = "is from a run that did not finish. Run `slackdump resume -refresh` on it."
             self._reading.gap(None, "unfinished_archive", self._place, problem)
-        pages = list(self._query(HISTORY_PAGES))
-        described = "SELECT CHANNEL_ID FROM CHUNK WHERE TYPE_ID = 5 AND CHANNEL_ID != ''"
-        fetched = {channel_id for channel_id, _, _ in pages}
-        begun = fetched | {channel_id for (channel_id,) in self._query(described)}
-        for channel_id in filter(self._wanted, sorted(begun - fetched | broken_off(pages))):
+        channels = histories(self._query)
+        for channel_id, history in sorted(channels.items()):
+            if (history.begun and not history.has_hole) or not self._wanted(channel_id):
+                continue
             self._reading.gap(
                 "messages",
                 "unfinished_channel",
@@ -193,8 +189,25 @@ class _Archive:
                 f"was not fetched to its end. Run `slackdump archive -o FOLDER {channel_id}` on "
                 "the archive's folder: a resume does not go back for older messages.",
             )
-        never_asked_for = sum(map(self._wanted, self._kinds.keys() - begun))
+        never_asked_for = sum(map(self._wanted, self._kinds.keys() - channels.keys()))
         self._store.run.left_out("channels", "listed_but_history_not_archived", never_asked_for)
+        older = not_fetched_again(self._query, channels)
+        self._report_older({name: count for name, count in older.items() if self._wanted(name)})
+
+    def _report_older(self, counts: dict[str, int]) -> None:
+        """A resume looks back a week, and misses what has happened to older messages since."""
+        run, messages = self._store.run, sum(counts.values())
+        if run.options["run_slackdump"] and self._place.startswith(f"{OWN_FOLDER}/"):
+            run.left_out("messages", "changes_await_the_next_recheck", messages)
+        elif counts:
+            self._reading.gap(
+                "messages",
+                "older_messages_not_rechecked",
+                self._place,
+                f"was resumed, and {messages:,} message(s) in {len(counts):,} channel(s) are older "
+                "than the resume looked. Their later edits, reactions and replies may be missing. "
+                "Run `slackdump archive -o FOLDER` on the archive's folder, or accept the gap.",
+            )
 
 
 def _decoded(data: Any) -> Any:

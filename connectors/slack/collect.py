@@ -1,8 +1,9 @@
-"""One run: let slackdump fetch if asked, read what is new, prove it, and send what changed."""
+"""One run: let slackdump fetch if asked, read what is new, check it, and send what changed."""
 
 from functools import partial
 
 from ..kit import Failure, Run, open_index, read_sources
+from .archive import OWN_FOLDER
 from .layout import never_opened, source_of
 from .proofs import prove
 from .sources import read_source
@@ -33,7 +34,7 @@ def collect(run: Run) -> None:
 def _fetch(run: Run) -> list[str]:
     from .slackdump import DATABASE, update_archive
 
-    folder = run.work_dir.resolve() / "slackdump-archive"
+    folder = run.work_dir.resolve() / OWN_FOLDER
     try:
         update_archive(run, folder)
     except Failure as failure:

@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 from ..kit import Entry, InputFile, decode_text
 from .kinds import LISTS
 
-Role = Literal["channels", "users", "canvases", "day", "dump", "database", "wal", "chunks", "txt"]
+Role = Literal[
+    "channels", "users", "canvases", "day", "dump", "database", "wal", "chunks", "txt", "empty"
+]
 
 _BY_NAME: dict[str, Role] = {
     **dict.fromkeys(LISTS, "channels"),
@@ -31,6 +33,7 @@ _DAY = re.compile(
 _TXT = re.compile(r"(.*)/(?:channels|dms)/.+\.txt")
 _CHUNK = re.compile(r'\{"t":\s*[0-9]+,')
 _DUMP = re.compile(r'"messages"\s*:\s*(\[|null)')
+_DUMP_NAME = re.compile(r"[CDG][A-Z0-9]{8,}(-[0-9.]+)?\.json|slackdump\.sqlite")
 
 
 class DayFile(NamedTuple):
@@ -78,6 +81,8 @@ def role_of(entry: Entry) -> Role | None:
         return role
     if start.startswith("{") and _DUMP.search(decode_text(entry.head)):
         return "dump"
+    if not start and _DUMP_NAME.fullmatch(entry.base_name):
+        return "empty"
     if day_file(entry.name):
         return "day"
     return "txt" if _TXT.fullmatch(entry.name) else None

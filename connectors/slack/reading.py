@@ -30,8 +30,8 @@ class Reading:
 
 
 def list_items(entry: Entry) -> Iterator[Item]:
-    """A list may be empty or `null`."""
-    if len(entry.head) > 64 or decode_text(entry.head).strip() not in ("", "null"):
+    """A list may be `null`. An empty file is no list, but one that was cut off."""
+    if len(entry.head) > 64 or decode_text(entry.head).strip() != "null":
         yield from array_items(entry)
 
 

@@ -18,6 +18,8 @@ from .values import (
     without_tokens,
 )
 
+_CONTENT = ("text", "user", "bot_id", "subtype", "files", "attachments", "blocks", "reply_count")
+
 
 def _copy(source: Json, read: Callable[[object], object], names: str) -> Json:
     return {name: read(source.get(name)) for name in names.split()}
@@ -91,6 +93,24 @@ def files_of(message: Json) -> list[object]:
     """Old subtypes have a single `file`."""
     files, single = items(message.get("files")), message.get("file")
     return [*files, single] if id_of(single) not in (None, *map(id_of, files)) else files
+
+
+def forwarded_files(message: Json) -> Iterator[object]:
+    """A message that is forwarded is an attachment, and brings its own files."""
+    for card in map(part, items(message.get("attachments"))):
+        yield from files_of(card)
+        yield from forwarded_files(card)
+
+
+def is_stub(message: object) -> bool:
+    """What slackdump writes as the parent of a thread that Slack no longer finds."""
+    get = part(message).get
+    return bool(get("ts")) and get("ts") == get("thread_ts") and not any(map(get, _CONTENT))
+
+
+def is_stub_record(record: Json) -> bool:
+    content = "text user_id bot_id subtype has_files has_attachments has_blocks reply_count"
+    return record["ts"] == record["thread_ts"] and not any(map(record.get, content.split()))
 
 
 def message_record(channel_id: str, ts: str, message: Json) -> Json:
@@ -198,6 +218,7 @@ def attachment_records(record: Json, message: Json) -> list[Json]:
                 )
             ),
             "blocks_text": _blocks_text(card.get("blocks")),
+            "file_ids": [found for found in map(id_of, files_of(card)) if found] or None,
         }
         for index, card in enumerate(map(part, items(message.get("attachments"))))
     ]

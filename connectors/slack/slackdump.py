@@ -11,10 +11,11 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ..kit import Failure, Run
-from .archive import HISTORY_PAGES, broken_off
+from .history import histories
 from .kinds import KINDS
 
 DATABASE = "slackdump.sqlite"
@@ -78,11 +79,18 @@ def _fetches(run: Run, folder: Path, cache: Path) -> list[list[str]]:
         with closing(sqlite3.connect(f"{(folder / DATABASE).as_uri()}?mode=rw", uri=True)) as db:
             if not db.execute("SELECT 1 FROM MESSAGE LIMIT 1").fetchone():
                 return [archive]  # slackdump refuses to resume one without messages.
-            holes = sorted(broken_off(db.execute(HISTORY_PAGES)))
+            channels = histories(db.execute)
     except sqlite3.Error:
         return [archive]
+    # A resume looks back only a week, so each channel is fetched whole again from time to time.
+    due = datetime.now(UTC) - timedelta(days=run.options["slackdump_recheck_days"])
+    again = [
+        channel_id
+        for channel_id, history in sorted(channels.items())
+        if history.has_hole or (history.whole_at and history.whole_at <= due)
+    ]
     # The resume goes first, so that a channel which can no longer be fetched holds up no other.
-    return [resume, [*archive, *holes]] if holes else [resume]
+    return [resume, [*archive, *again]] if again else [resume]
 
 
 class _Tool:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..kit import Entry, InputError, Source
+from ..kit.errors import cut_off
 from .archive import read_archive
 from .dumps import Dump
 from .exports import Export
@@ -82,6 +83,8 @@ class _Contents:
         elif role in ("database", "wal"):
             if entry.head:
                 self._sqlite_files[entry.name] = entry.path or self._copied(entry)
+        elif role == "empty":
+            raise cut_off(entry.name, "before its first character")
         elif role in _REFUSALS:
             self._refused.add(role)
         elif not is_known_and_unread(entry):

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..kit import Index, Json, Rows, encode
+from ..kit import Index, Json, Row, Rows, encode
 from . import records
 from .kinds import Kinds
 from .values import id_of, iso, microseconds, number, texts, timestamp
@@ -23,7 +23,7 @@ Report = Callable[[str, str, str], None]  # The stream, the reason, and what is 
 
 
 class Seen(NamedTuple):
-    """When Slack was seen to be in this state, and what settles a tie."""
+    """When Slack was seen to be in this state, and what breaks a tie."""
 
     at: int
     tie: str
@@ -90,7 +90,15 @@ class Store:
         key = record["id"]
         # A deletion and an edit date themselves, which is surer than the date of an export.
         rank = f"{record['is_tombstone']:d} {microseconds(record['edited_ts']):016} {seen.rank}"
-        if self.rows.put("messages", record, rank=rank):
+        if records.is_stub(message):
+            self.run.left_out("messages", "stub_of_a_thread_not_found")
+            rank = ""
+        stored = self.rows.put("messages", record, rank=rank)
+        # Version 1.0.0 ranked a stub like any message.
+        if not stored and rank and (stub := self._stored_stub(record)):
+            rank = stub.rank
+            stored = self.rows.put("messages", record, rank=rank)
+        if stored:
             known = self._note(record)
             for stream, children in (
                 ("reactions", records.reaction_records(record, message)),
@@ -98,11 +106,15 @@ class Store:
             ):
                 if known or children:
                     self.rows.replace(stream, key, children, rank=rank)
-        for file in records.files_of(message):
+        for file in (*records.files_of(message), *records.forwarded_files(message)):
             self.file(file, seen, report, shared_in=(channel_id, key))
         self._count += 1
         if self._count % _MESSAGES_PER_PROGRESS == 0:
             self.run.progress("Reading messages", stream="messages", count=self._count)
+
+    def _stored_stub(self, record: Json) -> Row | None:
+        row = self.rows.get("messages", record)
+        return row if row and records.is_stub_record(row.data) else None
 
     def _note(self, record: Json) -> bool:
         """Keep what the proofs need, and tell whether the message was known."""

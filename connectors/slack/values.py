@@ -35,8 +35,11 @@ def number(value: object) -> int | None:
 
 
 def seconds(value: object) -> int | None:
-    found = number(value)
-    return found if found and 0 < found <= _LAST_SECOND else None
+    """A time since 1970. Slack gives some in milliseconds, such as a channel's `updated`."""
+    found = number(value.partition(".")[0] if isinstance(value, str) else value) or 0
+    while found > _LAST_SECOND:
+        found //= 1000
+    return found if found > 0 else None
 
 
 def timestamp(value: object) -> str | None:

@@ -98,7 +98,7 @@ def test_a_public_export(connect):
 
 def test_each_team_of_a_grid_has_its_own_general(connect, tmp_path):
     files = {"org_users.json": [{"id": "W1"}], "dms.json": [{"id": "D1"}], "groups.json": "null"}
-    files |= {"D1/2024-01-01.json": [said(1)], "mpims.json": ""}
+    files |= {"D1/2024-01-01.json": [said(1)], "mpims.json": []}
     for team in "AB":
         files[f"teams/{team}/channels.json"] = [{"id": f"C{team}", "name": "general"}]
         files[f"teams/{team}/general/2024-01-01.json"] = [said(1, team)]
@@ -152,7 +152,7 @@ def test_a_new_archive_in_the_place_of_an_old_one_is_read_from_its_start(connect
     assert slack.rows("messages", text="Cone ten?")
 
 
-def test_a_resume_does_not_mend_a_channel_that_broke_off(connect, tmp_path):
+def test_a_resume_does_not_repair_a_channel_that_broke_off(connect, tmp_path):
     broken = "UPDATE CHUNK SET FINAL = 0 WHERE ID = 5"
     bad_row = "UPDATE MESSAGE SET DATA = '{' WHERE TXT = 'Cone six?'"
     slack = connect("slack", path=changed_archive(tmp_path, RESUMED, broken, bad_row))
@@ -162,6 +162,93 @@ def test_a_resume_does_not_mend_a_channel_that_broke_off(connect, tmp_path):
     changed_archive(tmp_path, RESUMED, broken, "UPDATE SESSION SET MODE = 'archive'")
     slack.sync()
     assert slack.findings() == []
+
+
+def resumed_again(*chunks):
+    """Statements that add a third run, with these chunks of C0GENERAL as (id, type, final)."""
+    yield "INSERT INTO SESSION (ID, FINISHED, MODE) VALUES (3, 1, 'resume')"
+    for chunk in chunks:
+        columns = "ID, TYPE_ID, FINAL, SESSION_ID, CHANNEL_ID"
+        yield f"INSERT INTO CHUNK ({columns}) VALUES ({', '.join(map(str, chunk))}, 3, 'C0GENERAL')"
+
+
+def copied_message(ts, chunk, data="DATA"):
+    return (
+        "INSERT INTO MESSAGE (ID, CHUNK_ID, LOAD_DTTM, CHANNEL_ID, TS, IDX, DATA) "
+        f"SELECT ID, {chunk}, '2025-03-01 10:00:00', CHANNEL_ID, TS, 0, {data} "
+        f"FROM MESSAGE WHERE TS = '{ts}' ORDER BY CHUNK_ID DESC LIMIT 1"
+    )
+
+
+def with_stub(folder):
+    ts = PARENT.partition(":")[2]
+    stub = {"channel": "C0GENERAL", "ts": ts, "thread_ts": ts, "metadata": {"event_type": ""}}
+    row = copied_message(ts, 23, f"'{json.dumps(stub)}'")
+    return changed_archive(folder, RESUMED, *resumed_again((23, 1, 1)), row)
+
+
+def test_the_stub_of_a_thread_that_is_gone_blanks_nothing(connect, tmp_path):
+    followed, fresh = connect("slack", path=tmp_path), connect("slack", path=tmp_path)
+    changed_archive(tmp_path, RESUMED)
+    followed.sync()
+    with_stub(tmp_path)
+    assert followed.sync().records == []
+    assert fresh.sync().left_out == {("messages", "stub_of_a_thread_not_found"): 1}
+    assert fresh.row("messages", id=PARENT)["text"] == "Kiln is on (edited)"
+    assert (fresh.lake, fresh.findings()) == (followed.lake, [])
+
+
+@pytest.mark.parametrize(("finished", "gaps"), [(1, set()), (0, {"unfinished_channel"})])
+def test_a_last_page_that_dedupe_removed_is_no_gap(connect, tmp_path, finished, gaps):
+    statements = (
+        "UPDATE CHUNK SET FINAL = 0 WHERE ID = 5",
+        "DELETE FROM CHUNK WHERE ID = 6",
+        f"UPDATE SESSION SET FINISHED = {finished} WHERE ID = 1",
+    )
+    slack = connect("slack", path=changed_archive(tmp_path, RESUMED, *statements))
+    slack.sync()
+    assert {gap["reason"] for gap in slack.gaps} == gaps
+
+
+def looked_back_a_week(folder):
+    latest = copied_message("1738497600.000100", 23)
+    return changed_archive(folder, RESUMED, *resumed_again((23, 0, 1)), latest)
+
+
+def test_what_a_resume_did_not_look_at_is_a_gap(connect, tmp_path):
+    slack = connect("slack", path=looked_back_a_week(tmp_path))
+    slack.sync()
+    (gap,) = slack.gaps
+    assert gap["reason"] == "older_messages_not_rechecked"
+    assert "5 message(s) in 1 channel(s)" in gap["message"]
+    changed_archive(tmp_path, RESUMED, *resumed_again((23, 0, 1)), "UPDATE SESSION SET MODE = ''")
+    slack.sync()
+    assert slack.gaps == []
+
+
+def test_times_in_milliseconds(connect, tmp_path):
+    files = {
+        "users.json": [{"id": "U1", "updated": 1704067200123}],
+        "canvases.json": [{"id": "F1", "created": "1704067200.5", "updated": "1704067201000"}],
+    }
+    slack = connect("slack", path=write(tmp_path, LISTS | files))
+    slack.sync()
+    canvas = slack.row("canvases")
+    assert slack.row("users")["updated"] == canvas["created"] == 1704067200
+    assert canvas["updated_at"] == "2024-01-01T00:00:01Z"
+
+
+def test_a_forwarded_message_brings_its_files(connect):
+    slack = connect("slack", path=shared("failing/slack/file-in-forwarded-message/input"))
+    slack.sync()
+    assert slack.row("files", name="roof-quote.pdf")["id"] == "F01ROOF"
+    assert slack.row("message_attachments", text="the roof quote came")["file_ids"] == ["F01ROOF"]
+
+
+def test_an_empty_list_is_cut_off_and_the_rest_lands(connect):
+    slack = connect("slack", path=shared("failing/slack/empty-users-file/input"))
+    assert "users.json: the file is cut off" in slack.sync(fails="cut_off_input").error["message"]
+    assert (slack.row("messages")["text"], len(slack.gaps)) == ("hi", 1)
 
 
 def test_an_empty_archive_is_no_success(connect, tmp_path):
@@ -301,6 +388,7 @@ def test_an_unlisted_folder_is_kept_until_its_list_comes(connect, tmp_path):
         ({"a.db": (ARCHIVE / "slackdump.sqlite").read_bytes()[:9000]}, "damaged_archive", "-wal"),
         ({"channels.json": '[{"id"', "a/2024-01-01.json": [said(1)]}, "cut_off_input", "channels"),
         ({"C1.json": '{"channel_id": "C1", "messages": [{"ts'}, "cut_off_input", "item 1"),
+        ({"C0GENERAL.json": ""}, "cut_off_input", "C0GENERAL.json"),
     ],
 )
 def test_wrong_input_names_its_cause(connect, tmp_path, files, code, words):
@@ -362,6 +450,18 @@ def test_what_slackdump_saved_lands_when_it_dies(live):
     assert (len(slack.rows("messages")), slack.findings()) == (7, [])
     run, calls = sync(RESUMED)
     assert ([call[0] for call in calls], run.records) == (["workspace", "resume"], [])
+
+
+def test_channels_are_fetched_whole_again_from_time_to_time(live, tmp_path):
+    slack, sync = live
+    archive = looked_back_a_week(tmp_path / "a")
+    with closing(sqlite3.connect(archive / "slackdump.sqlite")) as db, db:
+        db.execute("UPDATE SESSION SET CREATED_AT = datetime('now', '-3 days')")
+    run, _ = sync(archive)
+    assert (run.left_out, slack.gaps) == ({("messages", "changes_await_the_next_recheck"): 5}, [])
+    assert [call[0] for call in sync(archive)[1]] == ["workspace", "resume"]
+    last = sync(archive, slackdump_recheck_days=2)[1][-1]
+    assert (last[0], last[-2:]) == ("archive", ["C0GENERAL", "D0ADABO01"])
 
 
 def test_slackdump_is_stopped_at_its_limit(live):
