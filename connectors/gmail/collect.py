@@ -23,7 +23,7 @@ def collect(run: Run) -> None:
                 _read_imap(index, store, imap)
             except Failure as failure:
                 run.fail_later(failure)
-        store.settle()
+        store.derive_rows()
         rows.publish()
 
 

@@ -1,6 +1,8 @@
 """A read-only conversation with Gmail's IMAP server. Every fault leaves it as a `Failure`.
 
 The server's own words may quote the address or the password, so they are never passed on.
+Commands with an extension's parameters go through `xatom`, which sends arguments as they are:
+newer versions of imaplib quote, or refuse, what its other methods do not expect.
 """
 
 import imaplib
@@ -81,9 +83,13 @@ class Session:
             value = self._imap.response(code)[1][-1]
             return int(value) if value else None
 
-        condstore = " (CONDSTORE)" if b"CONDSTORE" in self._capabilities else ""
+        condstore = ["(CONDSTORE)"] if b"CONDSTORE" in self._capabilities else []
         with _translated(self._place, "EXAMINE"):
-            _accepted(self._imap.select(quoted(folder.wire_name) + condstore, readonly=True))
+            # `select` takes no parameter, so its bookkeeping is done here.
+            self._imap.untagged_responses.clear()
+            self._imap.is_readonly = True
+            _accepted(self._imap.xatom("EXAMINE", quoted(folder.wire_name), *condstore))
+            self._imap.state = "SELECTED"
             uidvalidity, exists = number("UIDVALIDITY"), number("EXISTS")
             if uidvalidity is None or exists is None:
                 raise ValueError
@@ -100,7 +106,8 @@ class Session:
         with _translated(self._place, "FETCH"):
             if changed_since:  # A change that is missed would never show, so all must come.
                 since = f"(CHANGEDSINCE {changed_since})"
-                items = fetched(_accepted(self._imap.uid("FETCH", uids, _LISTING, since)))
+                _accepted(self._imap.xatom("UID", "FETCH", uids, _LISTING, since))
+                items = fetched(self._imap.response("FETCH")[1])
             else:
                 items = self._fetch(uids, _LISTING)
             return [one for uid in items if (one := _listed(uid, items[uid]))]

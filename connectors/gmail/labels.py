@@ -73,6 +73,7 @@ class Filing(msgspec.Struct):
                 "is_flagged": "\\flagged" in self.flags,
                 "is_seen": "\\seen" in self.flags,
                 "is_answered": "\\answered" in self.flags,
+                "is_sent": "sent" in roles,
             }
         # Only in English are the names sure enough for an absent one to mean "no".
         sure = self.naming == ENGLISH
@@ -82,6 +83,7 @@ class Filing(msgspec.Struct):
             "is_flagged": "starred" in roles or no,
             "is_seen": False if "unread" in roles else (sure or "opened" in roles or None),
             "is_answered": None,
+            "is_sent": "sent" in roles or no,
         }
 
 

@@ -12,7 +12,12 @@ from functools import cached_property
 from .decoding import decode_charset, decode_transfer
 from .headers import decode_words, main_value, parameters
 
+Range = tuple[int, int]
+
 MAX_DEPTH = 100
+# In place of a media type, for the text before and after the parts of a multipart.
+PREAMBLE, EPILOGUE = "preamble", "epilogue"
+_NOT_SPACE = re.compile(rb"\S")
 _HEADER_LINES = re.compile(rb"(?:[!-9;-~]+[ \t]*:[^\n]*\n?(?:[ \t][^\n]*\n?)*+)*+")
 _HEADER = re.compile(rb"^([!-9;-~]+)[ \t]*:([^\n]*(?:\n[ \t][^\n]*)*+)", re.MULTILINE)
 _WELL_KNOWN = re.compile(rb"\n(?:Content-Type|From|To|Subject|Date):", re.IGNORECASE)
@@ -41,8 +46,17 @@ class Headers:
         values = self._values.get(name.encode())
         return self._text(values[0]) if values else ""
 
+    def lines(self, but: re.Pattern[bytes]) -> Iterator[str]:
+        """`name: value` for each header whose name, in lower case, the pattern does not match."""
+        for name, values in self._values.items():
+            if not but.fullmatch(name):
+                for value in values:
+                    yield f"{name.decode()}: {decode_words(self._text(value))}"
+
     def _text(self, value: bytes) -> str:
         value = value.replace(b"\r", b"").replace(b"\n", b"").strip()
+        if b"\x1b$" in value:  # ISO-2022-JP as it is, with no encoded word around it.
+            return decode_charset(value, "iso-2022-jp")
         try:
             return value.decode()
         except UnicodeDecodeError:  # Old programs wrote headers in the charset of the body.
@@ -56,13 +70,14 @@ class Headers:
 
 @dataclass
 class Part:
-    """A leaf. An attached message is one, whatever it holds."""
+    """A leaf of the MIME tree. An attached message is one, whatever it holds."""
 
     path: str  # As IMAP numbers it.
     headers: Headers
     media_type: str
     type_parameters: dict[str, str]
     body: memoryview
+    alternatives: tuple[int, ...] | None = None  # The path of the multipart/alternative around it.
 
     @property
     def encoding(self) -> str | None:
@@ -104,11 +119,17 @@ def split_headers(raw: bytes, start: int, end: int) -> tuple[Headers, int]:
 
 def parse(raw: bytes) -> tuple[Headers, list[Part]]:
     headers, body = split_headers(raw, 0, len(raw))
-    return headers, list(_leaves(raw, headers, body, len(raw), (), "text/plain"))
+    return headers, list(_leaves(raw, headers, body, len(raw)))
 
 
 def _leaves(
-    raw: bytes, headers: Headers, start: int, end: int, path: tuple[int, ...], default_type: str
+    raw: bytes,
+    headers: Headers,
+    start: int,
+    end: int,
+    path: tuple[int, ...] = (),
+    default_type: str = "text/plain",
+    alternatives: tuple[int, ...] | None = None,
 ) -> Iterator[Part]:
     if len(path) > MAX_DEPTH:
         raise Unreadable(f"has parts nested over {MAX_DEPTH} deep, the limit")
@@ -116,31 +137,37 @@ def _leaves(
     media_type, details = main_value(declared), parameters(declared)
     if not _MEDIA_TYPE.fullmatch(media_type):
         media_type = default_type
+    number_path = ".".join(map(str, path)) or "1"
     if media_type.startswith("multipart/"):
         inner_type = "message/rfc822" if media_type == "multipart/digest" else "text/plain"
-        ranges = list(_between(details.get("boundary", "").encode(), raw, start, end))
+        if media_type == "multipart/alternative" and alternatives is None:
+            alternatives = path
+        preamble, ranges, epilogue = _split(details.get("boundary", "").encode(), raw, start, end)
         for number, (first, last) in enumerate(ranges, 1):
             inner, body = split_headers(raw, first, last)
-            yield from _leaves(raw, inner, body, last, (*path, number), inner_type)
+            yield from _leaves(raw, inner, body, last, (*path, number), inner_type, alternatives)
         if ranges:
+            for name, (first, last) in ((PREAMBLE, preamble), (EPILOGUE, epilogue)):
+                if _NOT_SPACE.search(raw, first, last):
+                    yield Part(number_path, Headers(b""), name, {}, memoryview(raw)[first:last])
             return
         media_type = "text/plain"  # Its boundary never comes, so the body is all there is.
-    number_path = ".".join(map(str, path)) or "1"
-    yield Part(number_path, headers, media_type, details, memoryview(raw)[start:end])
+    yield Part(number_path, headers, media_type, details, memoryview(raw)[start:end], alternatives)
 
 
-def _between(boundary: bytes, raw: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """The ranges between boundary lines. The closing one may be missing."""
+def _split(boundary: bytes, raw: bytes, start: int, end: int) -> tuple[Range, list[Range], Range]:
+    """What is before, between and after the boundary lines. The closing one may be missing."""
     delimiter = b"\n--" + boundary
-    opened = None
+    ranges, opened, epilogue = [], start, (end, end)
     position = max(start - 1, 0)
     while boundary and (found := raw.find(delimiter, position, end)) >= 0:
         position = found + len(delimiter)
         if rest := _AFTER_BOUNDARY.match(raw, position, end):
-            if opened is not None:
-                yield opened, max(opened, found - (raw[found - 1 : found] == b"\r"))
-            if rest[1]:
-                return
+            ranges.append((opened, max(opened, found - (raw[found - 1 : found] == b"\r"))))
             opened = rest.end()
-    if opened is not None and opened < end:
-        yield opened, end
+            if rest[1]:
+                opened, epilogue = end, (opened, end)
+                break
+    if opened < end or not ranges:
+        ranges.append((opened, end))
+    return ranges[0], ranges[1:], epilogue

@@ -4,12 +4,11 @@ import re
 from typing import NamedTuple
 
 from ..kit import Json
-from .headers import addresses, decode_words, instant, message_ids
-from .html_text import html_text
-from .mime import Headers, Part, Unreadable, parse
+from .bodies import Parts, body_record
+from .headers import addresses, decode_words, instant, main_value, message_ids
+from .mime import Headers, Part, parse
 
 _SNIPPET_CHARACTERS = 200
-_MAX_BODY_BYTES = 60 << 20  # Escaped as JSON, a body must still fit the runtime's line.
 _UNQUOTED_LINE = re.compile(r"^[ \t]*+[^>\n].*", re.MULTILINE)
 
 
@@ -19,37 +18,33 @@ class Content(NamedTuple):
     message: Json
     body: Json
     attachments: list[tuple[Json, Part]]
-    unused_parts: int
+    left_out: list[str]  # A reason for each such part.
+    unrecognised: list[Part]
 
 
 def read_content(key: str, received_at: str, raw: bytes) -> Content:
-    headers, parts = parse(raw)
+    headers, leaves = parse(raw)
+    parts = Parts(leaves)
     link = {"message_id": key, "message_received_at": received_at}
-    attached, others = [], []
-    for part in parts:
-        if _is_attachment(part):
-            attached.append((_attachment(key, part) | link, part))
-        else:
-            others.append(part)
-    plain, markup = (
-        next((part for part in others if part.media_type == wanted), None)
-        for wanted in ("text/plain", "text/html")
-    )
-    body = _body(key, headers, plain, markup) | link
+    attached = [(_attachment(key, part) | link, part) for part in parts.attached]
+    body = body_record(key, headers, parts) | link
     message = _message(key, headers) | {
         "size_bytes": len(raw),
         "has_attachments": bool(attached),
         "snippet": _snippet(body["body_text"] or ""),
     }
-    unused = sum(part is not plain and part is not markup for part in others)
-    return Content(message, body, attached, unused)
+    return Content(message, body, attached, parts.left_out, parts.unrecognised)
 
 
 def _message(key: str, headers: Headers) -> Json:
     def people(name: str) -> list[Json]:
         return [address for value in headers.all(name) for address in addresses(value)]
 
+    def emails(*names: str) -> list[str]:
+        return [one["email"] for name in names for one in people(name) if one["email"]]
+
     sender = next(iter(people("from")), {})
+    list_id = headers.first("list-id").rpartition("<")[2].partition(">")[0].strip()
     return {
         "id": key,
         "subject": decode_words(headers.first("subject")) or None,
@@ -63,34 +58,24 @@ def _message(key: str, headers: Headers) -> Json:
         "message_id": headers.first("message-id") or None,
         "in_reply_to": headers.first("in-reply-to") or None,
         "references": message_ids(headers.first("references")),
+        "sender_email": next(iter(emails("sender")), None),
+        "original_from_email": next(iter(emails("x-original-from", "x-original-sender")), None),
+        "delivered_to": list(dict.fromkeys(emails("delivered-to"))),
+        "list_id": list_id or None,
+        "is_automated": _is_automated(headers),
     }
 
 
-def _body(key: str, headers: Headers, plain: Part | None, markup: Part | None) -> Json:
-    text = plain.text() if plain else None
-    html = markup.text() if markup else None
-    source, used = "empty", plain or markup
-    if text and not text.isspace():
-        source = "text_plain"
-    elif html and not html.isspace():
-        text, used = html_text(html) or None, markup
-        source = "html_stripped" if text else "text_html"
-    text_bytes, html_bytes = (None if one is None else len(one.encode()) for one in (text, html))
-    if (text_bytes or 0) + (html_bytes or 0) > _MAX_BODY_BYTES:
-        raise Unreadable(f"has over {_MAX_BODY_BYTES:,} bytes of text, the limit")
-    languages = (used and used.headers.first("content-language")) or headers.first(
-        "content-language"
+def _is_automated(headers: Headers) -> bool:
+    """A notification or a newsletter, by its own word. What people post to a list is neither."""
+    if main_value(headers.first("auto-submitted")) not in ("", "no"):
+        return True
+    if headers.first("x-github-reason"):  # These come as a list to which one can post.
+        return True
+    bulk = main_value(headers.first("precedence")) in ("bulk", "junk", "auto_reply")
+    return (bulk or bool(headers.first("list-unsubscribe"))) and "<" not in headers.first(
+        "list-post"
     )
-    return {
-        "id": key,
-        "body_text": text,
-        "body_html": html,
-        "body_text_bytes": text_bytes,
-        "body_html_bytes": html_bytes,
-        "body_source": source,
-        "content_languages": languages.replace(",", " ").split() or None,
-        "charset": used.charset if used else None,
-    }
 
 
 def _snippet(text: str) -> str | None:
@@ -100,16 +85,6 @@ def _snippet(text: str) -> str | None:
         if len(snippet) >= _SNIPPET_CHARACTERS:
             break
     return snippet[:_SNIPPET_CHARACTERS] or None
-
-
-def _is_attachment(part: Part) -> bool:
-    disposition = part.disposition
-    embedded = disposition == "inline" and not part.media_type.startswith("text/")
-    return bool(
-        disposition == "attachment"
-        or part.filename
-        or (embedded and part.headers.first("content-id"))
-    )
 
 
 def _attachment(key: str, part: Part) -> Json:

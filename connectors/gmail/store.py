@@ -1,7 +1,7 @@
 """Every message that either route has shown, merged so that the order of arrival does not matter.
 
 A message's content never changes, so it is extracted once, from whichever route has it first. Its
-filing does change, and is kept for each route. `settle` derives the rows from the two.
+filing does change, and is kept for each route. `derive_rows` makes the rows from the two.
 """
 
 import zlib
@@ -22,6 +22,7 @@ CREATE TABLE mail (
     takeout_filing BLOB, takeout_stamp TEXT,
     -- With a filing and no uid it is being looked for, and `removed` once that has failed.
     imap_filing BLOB, uid INTEGER UNIQUE, size INTEGER, removed INTEGER NOT NULL DEFAULT 0,
+    -- `unsettled`: changed since its rows were last derived.
     live_filing BLOB, unsettled INTEGER NOT NULL DEFAULT 1);
 CREATE INDEX mail_unsettled ON mail (id) WHERE unsettled;
 CREATE TABLE envelopes (id TEXT PRIMARY KEY, fields BLOB NOT NULL);
@@ -38,7 +39,7 @@ INSERT INTO mail (id, version, copy, parts, lacks_blobs) VALUES (?, ?, ?, ?, ?)
 ON CONFLICT (id) DO UPDATE SET version = excluded.version, copy = excluded.copy,
     parts = excluded.parts, lacks_blobs = excluded.lacks_blobs, unsettled = 1
 """
-# The filing itself settles a tie, the same way whichever came first.
+# The filing itself breaks a tie, the same way whichever came first.
 _FROM_TAKEOUT = """
 UPDATE mail SET takeout_stamp = :stamp, takeout_filing = :filing, unsettled = 1
 WHERE id = :id AND (takeout_stamp IS NULL OR (takeout_stamp, takeout_filing) < (:stamp, :filing))
@@ -47,7 +48,7 @@ _FORGET_IMAP = """
 UPDATE mail SET imap_filing = NULL, uid = NULL, removed = 0, unsettled = 1
 WHERE id = :id AND :stamp > (SELECT opened_at FROM mailbox)
 """
-_UNSETTLED = """
+_CHANGED = """
 SELECT id, fields, parts, takeout_filing, imap_filing, removed, live_filing
 FROM mail LEFT JOIN envelopes USING (id) WHERE unsettled AND id > ? ORDER BY id LIMIT 5000
 """
@@ -68,15 +69,16 @@ class Store:
         )
 
     def add_content(self, key: str, received_at: str, raw: bytes) -> None:
-        """Extract the message, unless that is done. Of copies that differ, the longest stands."""
+        """Extract the message, unless that is done. Of copies that differ, the longest wins."""
         copy = f"{len(raw):010} {zlib.crc32(raw):08x}"
         query = "SELECT copy, lacks_blobs FROM mail WHERE id = ? AND version = ?"
         known = self._db.execute(query, (key, self.version)).fetchone()
-        # Blobs are taken from any copy, as the one that stands may be gone for good.
+        # Blobs are taken from any copy, as the one that won may be gone for good.
         if known and copy <= known[0] and not (known[1] and self.stores_blobs):
             return
         content = read_content(key, received_at, raw)
-        self._run.left_out("message_bodies", "further_unnamed_part", content.unused_parts)
+        for reason in content.left_out:
+            self._run.left_out("message_bodies", reason)
         attachments = []
         for record, part in content.attachments:
             if self.stores_blobs and self._run.streams["attachments"].admits_key(record["id"]):
@@ -102,29 +104,29 @@ class Store:
         if self._db.execute(_FROM_TAKEOUT, values).rowcount and not self._follows_imap:
             self._db.execute(_FORGET_IMAP, values)
 
-    def settle(self) -> None:
-        """Derive the rows of all that was touched, and state the totals."""
+    def derive_rows(self) -> None:
+        """Derive the rows of all that was touched, and report the totals."""
         threads: dict[str, None] = {}
         last, count = "", 0
-        while batch := self._db.execute(_UNSETTLED, (last,)).fetchall():
+        while batch := self._db.execute(_CHANGED, (last,)).fetchall():
             if count:
                 self._run.progress("Merging messages", stream="messages", count=count)
             for key, fields, parts, takeout, imap, removed, before in batch:
                 live = _filing_in_force(takeout, imap, removed) if fields else None
                 if fields:
                     filing = _decode_filing(live) if live else None
-                    self._settle_message(key, fields, msgspec.json.decode(parts), filing)
+                    self._derive_message(key, fields, msgspec.json.decode(parts), filing)
                 threads |= {_decode_filing(one).thread_id: None for one in (before, live) if one}
                 update = "UPDATE mail SET live_filing = ?, unsettled = 0 WHERE id = ?"
                 self._db.execute(update, (live, key))
             last, count = batch[-1][0], count + len(batch)
         for thread in threads:
-            self._settle_thread(thread)
+            self._derive_thread(thread)
         if count or self._follows_imap:
             self._rows.replace("labels", "", self._labels())
-            self._state_totals()
+            self._report_totals()
 
-    def _settle_message(
+    def _derive_message(
         self, key: str, fields: bytes, parts: list[str], filing: Filing | None
     ) -> None:
         details = [("message_bodies", key), *(("attachments", part) for part in parts)]
@@ -141,7 +143,7 @@ class Store:
                 stamped = row.data | {"message_received_at": filing.received_at}
                 self._rows.put(stream, stamped, family=key)
 
-    def _settle_thread(self, key: str) -> None:
+    def _derive_thread(self, key: str) -> None:
         if live := [row.data for row in self._rows.family("messages", key) if not row.deleted]:
             self._rows.put("threads", thread_record(key, live))
         else:
@@ -166,7 +168,7 @@ class Store:
             # IMAP lists these folders, but they are not read: their size is unknown, not 0.
             yield label_record(name, role, count or (None if role in OUTSIDE_ALL_MAIL else 0))
 
-    def _state_totals(self) -> None:
+    def _report_totals(self) -> None:
         messages, attachments = self._db.execute(_COUNTS).fetchone()
         label = "distinct ids in the exports and in All Mail, less those reported as gaps"
         for total in (

@@ -262,3 +262,21 @@ def test_other_peoples_files(connect, name, counts):
     mail = connect("gmail", path=shared(f"public/gmail/{name}"))
     mail.sync()
     assert (tuple(mail.counts().values()), mail.gaps) == (counts, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "subject", "text"),
+    [
+        (
+            "text-after-inline-image",
+            "Kitchen",
+            "Here is the leak under the sink:\n\nThe plumber comes on Thursday at nine.\n\nInes",
+        ),
+        ("iso-2022-jp-circled-digits", "遠足のお知らせ", "遠足の持ち物です。\n①水筒\n②雨具"),
+    ],
+)
+def test_bodies_that_were_once_lost(connect, name, subject, text):
+    mail = connect("gmail", path=shared(f"failing/gmail/{name}/input"))
+    mail.sync()
+    assert mail.row("messages")["subject"] == subject
+    assert mail.row("message_bodies")["body_text"].strip() == text

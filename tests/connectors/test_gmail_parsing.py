@@ -46,12 +46,27 @@ def split(content, step=1 << 20, limit=1 << 20):
         ("gb2312", "gb18030", "朱镕基"),
         ("ks_c_5601-1987", "cp949", "똠방"),
         ("iso-2022-jp", "iso-2022-jp", "日本語"),
+        ("Shift-JIS", "cp932", "①髙"),
+        ("ISO_8859-1", "cp1252", "“40 €”"),
+        ("iso-8859-9", "cp1254", "“İş”"),
+        ("big5", "cp950", "碁 €"),
+        ("big5", "big5hkscs", "佢哋"),
+        ("iso-2022-jp", "utf-8", "日本語"),
         ("hex", "utf-8", "beef"),
         ("a\0b", "utf-8", "é"),
     ],
 )
 def test_charsets(charset, codec, text):
     assert decode_charset(text.encode(codec), charset) == text
+
+
+def test_windows_characters_in_japanese_mail():
+    jis = b"\x1b$B-!?eE{-j|b\x1b(B ok"
+    assert decode_charset(jis, "ISO-2022-JP") == "①水筒㈱髙 ok"
+    assert decode_charset(bytes(b | 0x80 for b in jis[3:13]), "euc-jp") == "①水筒㈱髙"
+    assert decode_charset(jis.replace(b"-j", b"/!"), "iso-2022-jp") == "①水筒\ufffd髙 ok"
+    for subject in (jis, b"=?iso-2022-jp?b?%b?=" % base64.b64encode(jis)):
+        assert read(b"Subject: %b\n\n" % subject).message["subject"] == "①水筒㈱髙 ok"
 
 
 @pytest.mark.parametrize("content", [b"aGVsbG8", b"aGU=\r\nbGxv\r\n", b"aGVsbG8=\r\n-- \r\nA list"])
@@ -107,10 +122,106 @@ def test_bodies_are_whole_and_never_an_attachment():
         b"--b\nContent-Type: text/plain; name=../a.txt\n\nattached\n"
         b"--b\n\n" + text.encode() + b"\n--b2\n--b \n\na footer, and no closing boundary"
     )
-    assert content.body["body_text"] == text + "\n--b2"
+    assert content.body["body_text"] == text + "\n--b2\na footer, and no closing boundary"
     assert content.message["snippet"] == "word " * 40
     assert [(one["id"], one["filename"]) for one, _ in content.attachments] == [("1:1", "../a.txt")]
-    assert content.unused_parts == 1
+
+
+def multipart(kind, *parts, boundary="b"):
+    """Each part is its text, or a pair of its Content-Type and its text."""
+    entities = (
+        part if isinstance(part, str) else "Content-Type: {}\n\n{}".format(*part) for part in parts
+    )
+    inner = "".join(f"--{boundary}\n{entity}\n" for entity in entities)
+    return f"Content-Type: multipart/{kind}; boundary={boundary}\n\n{inner}--{boundary}--\n"
+
+
+ONE, TWO = ("text/plain", "one"), ("text/plain", "two")
+ONE_HTML, TWO_HTML = ("text/html", "<b>one</b>"), ("text/html", "<b>two</b>")
+PICTURE = ("image/png; name=a.png", "...")
+BOTH_HTML = "<b>one</b>\n<b>two</b>"
+
+
+@pytest.mark.parametrize(
+    ("raw", "text", "html"),
+    [
+        (multipart("mixed", ONE, PICTURE, TWO), "one\ntwo", None),
+        (multipart("mixed", ("text/plain", "\n"), PICTURE, TWO), "two", None),
+        (multipart("mixed", ONE_HTML, PICTURE, TWO_HTML), "one\ntwo", BOTH_HTML),
+        (multipart("mixed", ONE_HTML, TWO), "one\ntwo", "<b>one</b>"),
+        (multipart("mixed", ONE, ONE_HTML), "one", "<b>one</b>"),
+        (multipart("alternative", ("text/plain", " "), TWO_HTML), "two", "<b>two</b>"),
+        (
+            multipart(
+                "alternative", ONE, multipart("mixed", ONE_HTML, PICTURE, TWO_HTML, boundary="c")
+            ),
+            "one",
+            BOTH_HTML,
+        ),
+        (
+            multipart(
+                "mixed", multipart("alternative", ONE, ONE_HTML, boundary="c"), PICTURE, TWO_HTML
+            ),
+            "one\ntwo",
+            BOTH_HTML,
+        ),
+    ],
+)
+def test_the_body_is_all_the_inline_text_in_order(raw, text, html):
+    body = read(raw.encode()).body
+    assert (body["body_text"], body["body_html"]) == (text, html)
+
+
+def test_every_other_part_is_read_left_out_by_name_or_unrecognised():
+    forwarded = "Subject: Keys\n" + multipart("mixed", TWO, PICTURE, ("a/b", "?"), boundary="d")
+    raw = multipart(
+        "mixed",
+        multipart("alternative", ONE, ("text/x-amp-html", "one"), boundary="c"),
+        ("text/calendar", "SUMMARY:Choir"),
+        ("message/rfc822", forwarded),
+        ("application/pgp-signature", "..."),
+        ("image/gif\nContent-ID: <logo>", "..."),
+        ("text/x-poll", "Tea or coffee?"),
+    ).replace("\n\n", "\n\nThis is a multi-part message in MIME format.\n", 1)
+    content = read(f"Received: by x\nX-Note: =?utf-8?q?=C3=A9?=\n{raw}A footer".encode())
+    assert content.body["other_text"] == (
+        "SUMMARY:Choir\nSubject: Keys\nAttachment: a.png\n\ntwo\nA footer"
+    )
+    assert content.body["other_headers"] == "x-note: é"
+    assert [one["part_index"] for one, _ in content.attachments] == ["5"]
+    assert content.left_out == [
+        "other_form_of_the_body",
+        "file_of_an_inline_message",
+        "cryptographic_signature",
+        "mime_notice",
+    ]
+    assert [(part.path, part.media_type) for part in content.unrecognised] == [
+        ("3.3", "a/b"),
+        ("6", "text/x-poll"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("headers", "expected"),
+    [
+        ("From: jo@x", {"is_automated": False, "list_id": None, "delivered_to": []}),
+        (
+            "Auto-Submitted: no\nSender: Cal <cal@x>",
+            {"is_automated": False, "sender_email": "cal@x"},
+        ),
+        ("Auto-Submitted: auto-replied", {"is_automated": True}),
+        ("List-Unsubscribe: <mailto:u@x>\nList-Post: NO", {"is_automated": True}),
+        ("X-GitHub-Reason: mention\nList-Post: <mailto:r@x>", {"is_automated": True}),
+        (
+            "Precedence: bulk\nList-Id: Choir <choir.x>\nList-Post: <mailto:choir@x>\n"
+            "X-Original-From: Jo <jo@x>\nDelivered-To: a@x\nDelivered-To: a@x",
+            {"is_automated": False, "list_id": "choir.x"}
+            | {"original_from_email": "jo@x", "delivered_to": ["a@x"]},
+        ),
+    ],
+)
+def test_lists_and_machines_are_told_from_people(headers, expected):
+    assert expected.items() <= read(f"{headers}\n\nhi".encode()).message.items()
 
 
 @pytest.mark.parametrize(
