@@ -85,6 +85,7 @@ class Start(Struct, tag="START", tag_field="type"):
     connector_options: Json = {}
     detail_gaps: list[Json] = []
     webhook_deliveries: list[Json] | UnsetType = UNSET
+    forgotten: Json | UnsetType = UNSET  # Digests of forgotten keys. Sent, and never stored.
 
 
 class State(Struct):

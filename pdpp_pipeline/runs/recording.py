@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 import msgspec
+from msgspec import UNSET
 
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.clock import Clock
@@ -33,6 +34,7 @@ from pdpp_pipeline.runs.process.masking import Secrets
 from pdpp_pipeline.runs.process.recorder import Recorder
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.store.blobs import BlobStore
+from pdpp_pipeline.store.journal import Forgotten
 from pdpp_pipeline.store.traces.store import Trace
 
 
@@ -48,6 +50,9 @@ def open_recording(
         plan.notes.dependencies = dependency_versions(connection, launch)
         plan.start.bindings, plan.start.connector_options = launch.bindings, launch.options
         plan.start.detail_gaps = gap_page(plan.detail_gaps, trace.run_id)
+        if digests := Forgotten.of(connection.home, connection.name).key_digests:
+            keys = {stream: sorted(of_stream) for stream, of_stream in digests.items()}
+            plan.start.forgotten = {"salt": connection.home.id, "keys": keys}
         interrupted = stack.enter_context(deferred_interrupts())
         yield Recording(connection, trace, plan, launch, observer, interrupted)
 
@@ -130,7 +135,7 @@ class Recording:
         start = self._start
         hidden = {*secret_names(self.connection.manifest), *self.connection.settings.secrets}
         options = {k: "***" if k in hidden else v for k, v in start.connector_options.items()}
-        line = _line(msgspec.structs.replace(start, connector_options=options))
+        line = _line(msgspec.structs.replace(start, connector_options=options, forgotten=UNSET))
         for secret in self.secrets.distinctive:
             line = line.replace(secret, b"*" * len(secret))
         return line
