@@ -9,12 +9,10 @@ import click
 
 from pdpp_pipeline.cli.common import current_home, home_option, say
 from pdpp_pipeline.home.settings.connection import Connection
-from pdpp_pipeline.home.web_address import entry_url
+from pdpp_pipeline.home.web_address import DEFAULT_PORT, entry_url
 
 if TYPE_CHECKING:
     from pdpp_pipeline.checks.health import StreamHealth
-
-DEFAULT_PORT = 3001
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """Where the sandbox page is, and the token that opens it."""
 
+import hmac
 import json
 import os
 import secrets
@@ -12,6 +13,8 @@ from pdpp_pipeline.home.durable import write_file
 from pdpp_pipeline.home.names import TRACE, table_name
 
 LOOPBACK = "127.0.0.1"
+DEFAULT_PORT = 3001
+SIGNATURE = "summary"
 PORT_VARIABLE = "PDPP_SANDBOX_PORT"
 # A browser sends a cookie to every port of a host. The path keeps ours from Dagster and the rest.
 ROOT = "/pdpp"
@@ -22,18 +25,45 @@ def entry_url(home: Home, port: int) -> str:
     return f"http://{LOOPBACK}:{port}{ROOT}/?token={token_of(home, port)}"
 
 
-def page_url(home: Home, connection: str, stream: str | None = None) -> str | None:
-    """Without the token: it opens in a browser that has been to `entry_url`."""
-    return url_of(page_path(connection, stream))
+def page_url(home: Home, connection: str, stream: str | None = None) -> str:
+    """A link for Dagster. Without the token, it opens a summary that holds no record values."""
+    return _signed_url(home, page_path(connection, stream))
+
+
+def run_page_url(home: Home, run_id: str) -> str:
+    return _signed_url(home, run_path(run_id))
 
 
 def run_url(run_id: str) -> str | None:
-    return url_of(run_path(run_id))
-
-
-def url_of(path: str) -> str | None:
     port = os.environ.get(PORT_VARIABLE, "")
-    return f"http://{LOOPBACK}:{port}{path}" if port.isdecimal() else None
+    return f"http://{LOOPBACK}:{port}{run_path(run_id)}" if port.isdecimal() else None
+
+
+def signature_of(home: Home, path: str) -> str:
+    """Shows that a link came from this home's Dagster. It outlives the server, as events do."""
+    return hmac.new(home.id.encode(), path.encode(errors="replace"), "sha256").hexdigest()[:24]
+
+
+def remember_port(home: Home, port: int) -> None:
+    """So that the links of runs that `pdpp up` did not start lead to its pages too."""
+    write_file(_port_file(home), json.dumps({"version": 1, "port": port}).encode())
+
+
+def _signed_url(home: Home, path: str) -> str:
+    return f"http://{LOOPBACK}:{_port_of(home)}{path}?{SIGNATURE}={signature_of(home, path)}"
+
+
+def _port_of(home: Home) -> int:
+    try:
+        return int(
+            os.environ.get(PORT_VARIABLE) or json.loads(_port_file(home).read_bytes())["port"]
+        )
+    except (OSError, ValueError, KeyError, TypeError):
+        return DEFAULT_PORT
+
+
+def _port_file(home: Home) -> Path:
+    return home.live / "sandbox.port.json"
 
 
 def page_path(connection: str, stream: str | None = None) -> str:

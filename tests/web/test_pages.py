@@ -134,7 +134,7 @@ def test_the_form_answers_a_prompt_once_and_leaves_nothing_on_disk(site):
 
 @pytest.mark.system
 def test_the_token_is_private_is_in_no_link_and_ends_with_the_server(bench, monkeypatch):
-    assert page_url(bench.home, "c") is None
+    assert page_url(bench.home, "c").startswith("http://127.0.0.1:3001/")
     with serving(bench) as url:
         port = httpx2.URL(url).port
         assert entry_url(bench.home, port) == url
@@ -143,7 +143,7 @@ def test_the_token_is_private_is_in_no_link_and_ends_with_the_server(bench, monk
     assert entry_url(bench.home, port) != url
     monkeypatch.setenv("PDPP_SANDBOX_PORT", "3001")
     link = "http://127.0.0.1:3001/pdpp/connections/c/streams/items"
-    assert page_url(bench.home, "c", "items") == link
+    assert page_url(bench.home, "c", "items").startswith(f"{link}?summary=")
 
 
 def test_an_excerpt_agrees_with_the_bytes_wherever_chunks_end(bench, monkeypatch):
