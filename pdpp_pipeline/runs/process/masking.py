@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
 from pdpp_pipeline.protocol.report import Position
@@ -30,7 +30,7 @@ def could_match_by_chance(secret: str) -> bool:
     return len(secret) < (16 if is_words else 8)
 
 
-def _spellings(secret: str, encoded_too: bool) -> set[bytes]:
+def _spellings(secret: str) -> set[bytes]:
     """The ways in which programs echo a value."""
     raw = secret.encode(errors="surrogateescape")
     once = {json.dumps(secret, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
@@ -39,11 +39,16 @@ def _spellings(secret: str, encoded_too: bool) -> set[bytes]:
     texts |= {quote(raw, safe=""), quote(raw), quote_plus(raw)}
     texts |= {line for line in secret.splitlines() if len(line) >= 16}
     spellings = {raw, *(text.encode(errors="surrogateescape") for text in texts)}
-    for shift in range(3) if encoded_too else ():
-        # In Basic authentication it follows a name of any length, so take each alignment.
-        whole_groups = raw[shift : shift + (len(raw) - shift) // 3 * 3]
-        spellings.add(base64.b64encode(whole_groups))
+    spellings.update(_in_base64(raw))
     return {spelling for spelling in spellings if b"\n" not in spelling}
+
+
+def _in_base64(raw: bytes) -> Iterator[bytes]:
+    """The characters that it alone determines. It may follow a user's name of any length."""
+    for shift in range(3):
+        first, end = -(-shift * 8 // 6), (shift + len(raw)) * 8 // 6
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            yield encode(bytes(shift) + raw)[first:end]
 
 
 class Secrets:
@@ -57,7 +62,7 @@ class Secrets:
         if len(value) >= _SHORTEST:
             is_plain = could_match_by_chance(value)
             known = self.plain if is_plain else self.distinctive
-            known[:] = sorted({*known, *_spellings(value, not is_plain)}, key=len, reverse=True)
+            known[:] = sorted({*known, *_spellings(value)}, key=len, reverse=True)
 
     def mask_text(self, text: str) -> str:
         content = text.encode(errors="replace")
