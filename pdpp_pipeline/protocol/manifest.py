@@ -45,6 +45,7 @@ class Stream(msgspec.Struct, frozen=True, dict=True):
     relationships: tuple[Relationship, ...] = ()
     query: Json = {}
     source_forgets: bool = False
+    x_pdpp_unrecognised: bool = False  # It holds the parts of the input that have no rule.
 
     @property
     def append_only(self) -> bool:

@@ -8,6 +8,7 @@ from pdpp_pipeline.protocol.batch import FORGOTTEN, Batch, Records, Rejection
 from pdpp_pipeline.protocol.decoding import decode_line, without_surrogates
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.report import Position
+from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.store.blobs import BlobStore, is_kept_source
 from pdpp_pipeline.store.journal import Forgotten
 from pdpp_pipeline.store.kit_index import delete_copies
@@ -16,7 +17,7 @@ from pdpp_pipeline.store.lake.layout import Layout, layout_of
 from pdpp_pipeline.store.lake.plan import Plan
 from pdpp_pipeline.store.lake.tables import Tables
 from pdpp_pipeline.store.ledger.evidence import JudgedRun
-from pdpp_pipeline.store.traces.redaction import forget_lines, keys_claimed
+from pdpp_pipeline.store.traces.redaction import forget_lines, keys_claimed, record_of_part
 from pdpp_pipeline.store.traces.store import Trace
 
 
@@ -37,19 +38,21 @@ class Intake:
         self._landing = Landing(tables, staging, layouts, trace.run_id, sought_keys)
         self._forgotten = Forgotten.of(trace.home, trace.connection)
         self._layouts, self._max_depth = layouts, trace.notes().limits.max_depth
+        declared = trace.manifest.streams
+        self._part_streams = {name for name in declared if declared[name].x_pdpp_unrecognised}
         self._to_forget: dict[int, str] = {}
         self._keys_held_back: dict[str, set[str]] = {}
         # Of the streams whose keys nobody has to see, so that they may come to `add_typed`.
         self.unwatched = {
             stream: layout
             for stream, layout in layouts.items()
-            if not (sought_keys.get(stream) or self._forgotten.touches(stream))
+            if not (sought_keys.get(stream) or self._may_be_forgotten(stream))
         }
         self.add_typed = self._landing.add_typed
 
     def add(self, batch: Batch) -> None:
         batch.rejections[:] = map(self._unless_forgotten, batch.rejections)
-        for stream in list(filter(self._forgotten.touches, batch.records)):
+        for stream in list(filter(self._may_be_forgotten, batch.records)):
             self._hold_back_forgotten(batch, stream)
         self._landing.add(batch)
 
@@ -64,9 +67,22 @@ class Intake:
         needs_key_sets = run.notes.freezes_years and not run.notes.reads_files
         return self._landing.plan(run.notes.sequence, remembering, needs_key_sets)
 
+    def _may_be_forgotten(self, stream: str) -> bool:
+        forgotten = self._forgotten
+        has_any = bool(forgotten.streams or forgotten.key_digests)
+        return forgotten.touches(stream) or (has_any and stream in self._part_streams)
+
+    def _is_forgotten(self, stream: str, key: str, data: Json | None) -> bool:
+        """An unrecognised part goes with the record that it belongs to."""
+        covers = self._forgotten.covers
+        return covers(stream, key) or (
+            stream in self._part_streams and covers(*record_of_part(data))
+        )
+
     def _hold_back_forgotten(self, batch: Batch, stream: str) -> None:
         records = batch.records.pop(stream)
-        kept = [not self._forgotten.covers(stream, key) for key in records.keys]
+        rows = zip(records.keys, records.data, strict=True)
+        kept = [not self._is_forgotten(stream, key, data) for key, data in rows]
         for key, offset, is_kept in zip(records.keys, records.offsets, kept, strict=True):
             if not is_kept:
                 batch.rejections.append(self._forget(stream, {key}, offset))

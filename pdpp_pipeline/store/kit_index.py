@@ -14,6 +14,9 @@ from pdpp_pipeline.home import Home
 from pdpp_pipeline.store.traces.redaction import minified
 
 _TABLES = ("kit_rows", "kit_copies")
+# Where a record's stream and key are: in its own row, and in those of its unrecognised parts.
+_RECORD = "stream = ?", "key"
+_PART = "stream = 'unrecognised' AND family = ?", "CAST(rank AS BLOB)"
 
 
 def index_path(home: Home, name: str) -> Path:
@@ -55,9 +58,10 @@ def _selections(
     tables: list[str], stream: str, keys: Collection[str] | None
 ) -> Iterator[tuple[str, tuple[str | bytes, ...]]]:
     for table in tables:
-        if keys is None:
-            yield f"FROM {table} WHERE stream = ?", (stream,)
-        for key in keys or ():
-            # The kit stores a key as JSON: a string, or the list that a compound key already is.
-            forms = minified(key), key.encode(errors="replace")
-            yield f"FROM {table} WHERE stream = ? AND key IN (?, ?)", (stream, *forms)
+        for of_stream, value in (_RECORD, _PART) if table == "kit_rows" else (_RECORD,):
+            if keys is None:
+                yield f"FROM {table} WHERE {of_stream}", (stream,)
+            for key in keys or ():
+                # The kit stores a key as JSON: a string, or the list that a compound key is.
+                forms = minified(key), key.encode(errors="replace")
+                yield f"FROM {table} WHERE {of_stream} AND {value} IN (?, ?)", (stream, *forms)

@@ -103,13 +103,13 @@ def test_a_record_leaves_every_byte_and_never_comes_back(bench, source):
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("place", ["replace_lines", "enter", "vacuum_tables", "compact_ledger"])
+@pytest.mark.parametrize("place", ["replace_lines", "enter_run", "vacuum_tables", "compact_ledger"])
 def test_a_crash_is_finished_by_running_it_again(bench, source, monkeypatch, place):
     module = next(m for m in (holding, rebuilding, rederiving, forgetting) if hasattr(m, place))
     real = getattr(module, place)
 
     def crash(*arguments, **options):
-        if place in ("replace_lines", "enter"):
+        if place in ("replace_lines", "enter_run"):
             real(*arguments, **options)
         raise KeyboardInterrupt
 

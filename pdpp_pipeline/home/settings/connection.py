@@ -28,9 +28,13 @@ class Connection:
 
     @property
     def streams(self) -> dict[str, Stream]:
-        """Those that the owner wants."""
+        """Those that the owner wants, and the one that says what their input held besides."""
         wanted = self.settings.streams
-        return {n: s for n, s in self.manifest.streams.items() if wanted is None or n in wanted}
+        return {
+            name: stream
+            for name, stream in self.manifest.streams.items()
+            if wanted is None or name in wanted or stream.x_pdpp_unrecognised
+        }
 
 
 def built_in_keys() -> list[str]:

@@ -136,18 +136,21 @@ def _study_record(home: Home, erasure: Erasure, manifest: Manifest, stream: str,
     name = erasure.connection
     traces, matcher = traces_of(home, name), search.RecordMatcher(manifest, stream, key)
     versions: list[Json] = []
+    parts: list[object] = []
     for message in search.versions_of(traces, matcher):
-        if (data := message.get("data")) not in versions:
+        if matcher.is_part(message):
+            parts.append(message["data"].get("value"))
+        elif (data := message.get("data")) not in versions:
             versions.append(data if isinstance(data, dict) else {})
     with open_ledger(home, name) as ledger:
         totals = stored_totals(ledger, stream)
         has_gap = any((g.gap.stream, g.gap.record_key) == (stream, key) for g in all_gaps(ledger))
-    if not (versions or has_gap or _is_in_journal(home, name, stream, key)):
+    if not (versions or parts or has_gap or _is_in_journal(home, name, stream, key)):
         raise UsageError(
             f"{name}.{stream} has never had a record with that key. Give it as the column _key"
             " shows it."
         )
-    texts = search.telling_texts(manifest, key, versions)
+    texts = search.telling_texts(manifest, key, [versions, parts])
     own, quoted_by = search.without_shared(traces, matcher, key, texts)
     erasure.texts, erasure.quoted_by = sorted(own), dict(quoted_by)
     time_field = manifest.streams[stream].consent_time_field

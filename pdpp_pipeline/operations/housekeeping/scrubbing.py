@@ -72,7 +72,7 @@ class Scrubber:
     def _readable(self, line: bytes, message: Json) -> bytes | None:
         kind = message["type"]
         if kind in ("RECORD", "FORGOTTEN"):
-            return forgotten_line(self._stream) if self._matcher.matches(message) else None
+            return forgotten_line(message["stream"]) if self._matcher.matches(message) else None
         if kind in _GAP_MESSAGES and self._names_it(message):
             if message.get("reason") != "stream_collection_failed":
                 return b""  # Nothing is missing any more. A blank line is no message.

@@ -14,7 +14,7 @@ from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.messages import SHAPES
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.protocol.times import moment_of
-from pdpp_pipeline.store.traces.redaction import keys_claimed
+from pdpp_pipeline.store.traces.redaction import keys_claimed, record_of_part
 from pdpp_pipeline.store.traces.store import Trace
 
 # Shorter texts turn up by chance.
@@ -55,6 +55,7 @@ class RecordMatcher:
         declared = manifest.streams.get(stream)
         self._primary_key = declared.primary_key if declared else ()
         self._sent_under = self._primary_key
+        self._part_streams = [n for n, s in manifest.streams.items() if s.x_pdpp_unrecognised]
         self._former_keys: set[str] = set()
         words = re.findall(r"[A-Za-z0-9_.-]+", re.sub(r"\\.", " ", key or ""))
         self._word = max(words, key=len, default="").encode()
@@ -66,7 +67,16 @@ class RecordMatcher:
     def may_match(self, content: bytes) -> bool:
         return self._word in content or self._sent_under != self._primary_key
 
+    def is_part(self, message: Json) -> bool:
+        """Whether it is an unrecognised part of the record, or of any record of the stream."""
+        if message["type"] != "RECORD" or message.get("stream") not in self._part_streams:
+            return False
+        stream, key = record_of_part(message.get("data"))
+        return stream == self._stream and self._key in (None, key)
+
     def matches(self, message: Json) -> bool:
+        if self.is_part(message):
+            return True
         if message["type"] != "RECORD" or message.get("stream") != self._stream:
             return False
         if self._key is None:

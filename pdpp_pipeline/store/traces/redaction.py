@@ -24,6 +24,12 @@ def keys_claimed(message: Json, primary_key: Sequence[str]) -> set[str]:
     return keys
 
 
+def record_of_part(data: object) -> tuple[str, str]:
+    """The stream and key that a row of `unrecognised` belongs to. Each is empty if it has none."""
+    fields = data if isinstance(data, dict) else {}
+    return str(fields.get("record_stream") or ""), str(fields.get("record_key") or "")
+
+
 def minified(message: object) -> bytes:
     text = json.dumps(message, ensure_ascii=False, separators=(",", ":"), default=str)
     return text.encode(errors="backslashreplace")  # Which writes a lone surrogate as JSON does.
