@@ -1,5 +1,6 @@
 """Errors that the command line shows as a message, never as a traceback."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,13 @@ _STORAGE_FAILURES = {
     ("internal", "DeltaError"),
     ("sqlite3", "OperationalError"),
     ("sqlalchemy", "OperationalError"),
+}
+_ADVICE = {  # By the system's own words, which every library passes on.
+    "no space left|disk is full|quota exceeded": "Make room on the disk",
+    "permission denied|not permitted|read-?only": "Check its owner and permissions",
+    "too many open files": "Raise the limit with `ulimit -n`",
+    "no such file|not a directory|is a directory|unable to open": "Check the path",
+    "database is locked": "Wait until the other command has finished",
 }
 
 
@@ -32,6 +40,10 @@ class BusyError(PdppError):
     """Another process is working on the same connection."""
 
 
+class ReadOnlyError(BusyError):
+    """The home cannot be changed. Those who only read go on, as when it is busy."""
+
+
 class StorageError(PdppError):
     """A file could not be read or written."""
 
@@ -51,6 +63,12 @@ def storage_errors(place: object) -> Iterator[None]:
         raise StorageError(_about_a_file(error, place)) from None
 
 
+def advice_on(cause: object) -> str:
+    """What to do about a failed read or write, as the start of a sentence."""
+    fitting = (advice for words, advice in _ADVICE.items() if re.search(words, str(cause), re.I))
+    return next(fitting, "Check the disk")
+
+
 def _is_storage_failure(error: Exception) -> bool:
     kinds = {(c.__module__.split(".")[0].lstrip("_"), c.__name__) for c in type(error).__mro__}
     return isinstance(error, OSError) or not kinds.isdisjoint(_STORAGE_FAILURES)
@@ -62,6 +80,6 @@ def _about_a_file(error: Exception, place: object) -> str:
     where = getattr(error, "filename", None) or (place and f"in {place}")
     return (
         f"A file could not be read or written: {' '.join(str(cause).split())}"
-        f"{f' ({where})' if where else ''}. Make room if the disk is full, or else fix that, and"
-        " try again; what was recorded is finished by the next command."
+        f"{f' ({where})' if where else ''}. {advice_on(cause)}, and try again;"
+        " what was recorded is finished by the next command."
     )

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.errors import ReadOnlyError, UsageError
 from pdpp_pipeline.home.durable import write_file
+from pdpp_pipeline.home.paths import UNFIT_FOR_ALL, UNFIT_FOR_URLS, linked, scratch_folder
 
 if TYPE_CHECKING:
     from pdpp_pipeline.home.backend import Backend
@@ -34,7 +35,8 @@ class Home:
     def locate(cls, path: str | Path | None = None) -> "Home":
         """Nothing is made yet."""
         chosen = path or os.environ.get("PDPP_HOME") or _DEFAULT
-        return cls(Path(chosen).expanduser().resolve())
+        root = Path(chosen).expanduser().resolve()
+        return cls(linked(root, "home") if UNFIT_FOR_ALL.search(str(root)) else root)
 
     def open(self) -> "Home":
         """Make the home on first use, and refuse one that a newer release wrote."""
@@ -78,6 +80,23 @@ class Home:
         except tomllib.TOMLDecodeError:
             return bool(_CLUSTER_TABLE.search(text))
 
+    @cached_property
+    def is_read_only(self) -> bool:
+        """As a backup may be. It can be read and audited, and nothing in it changes."""
+        folders = filter(Path.exists, (self.root, self.root / "live"))
+        return self._marker.exists() and not all(os.access(path, os.W_OK) for path in folders)
+
+    @property
+    def writable(self) -> Path:
+        """Where locks and derived files go: the home, or a scratch folder if it is read-only."""
+        return scratch_folder(self.root) if self.is_read_only else self.root
+
+    def require_writable(self) -> None:
+        if self.is_read_only:
+            raise ReadOnlyError(
+                f"The home {self.root} is read-only. To change it, make it writable, or copy it."
+            )
+
     @property
     def config(self) -> Path:
         return self.root / "pdpp.toml"
@@ -96,7 +115,9 @@ class Home:
 
     @property
     def dagster(self) -> Path:
-        return self.backend.dagster_folder
+        """Dagster puts this path into its database URLs as it is."""
+        folder = self.backend.dagster_folder
+        return linked(folder, "dagster") if UNFIT_FOR_URLS.search(str(folder)) else folder
 
     @property
     def cluster(self) -> Path:
@@ -128,7 +149,7 @@ class Home:
     @property
     def live(self) -> Path:
         """Locks, and the addresses of runs in progress."""
-        return self.root / "live"
+        return self.writable / "live"
 
     def journal(self, connection: str) -> Path:
         return self.root / "journal" / f"{connection}.jsonl"
@@ -149,13 +170,8 @@ class Home:
             raise UsageError(message) from None
 
     def _create(self) -> None:
-        if re.search(r"%[0-9A-Fa-f]{2}|\\", str(self.root)):
-            raise UsageError(
-                f"Delta tables cannot live under {self.root}, whose path holds a backslash or"
-                " something like %20. Choose another folder with --home."
-            )
         try:
-            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.root.resolve().mkdir(mode=0o700, parents=True, exist_ok=True)
             # A folder that has other uses keeps its permissions; ours inside it are private.
             if {path.name for path in self.root.iterdir()} <= {self.config.name}:
                 self.root.chmod(0o700)

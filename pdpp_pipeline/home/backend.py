@@ -81,6 +81,7 @@ class Backend:
 
     def ledger_lock(self, connection: str) -> AbstractContextManager[None]:
         """For a small change to the ledger, which SQLite's own lock covers even during a run."""
+        self.home.require_writable()
         return nullcontext()
 
     def commit(self, connection: str) -> None:

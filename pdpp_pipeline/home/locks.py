@@ -14,6 +14,7 @@ _SHORT_WAIT_SECONDS = 2.0
 @contextmanager
 def locked(home: Home, connection: str, wait: float = _SHORT_WAIT_SECONDS) -> Iterator[None]:
     """The same thread may take it again. In a cluster it is a lease too, and leaving it commits."""
+    home.require_writable()
     with _locked_here(home, connection, wait), home.backend.lock(connection, wait):
         yield
 

@@ -58,7 +58,7 @@ class Upkeep:
 
 
 def index_folder(home: Home, connection: str) -> Path:
-    return home.root / "search" / connection
+    return home.writable / "search" / connection
 
 
 def remove_index(home: Home, connection: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from pdpp_pipeline.errors import PdppError, UsageError
+from pdpp_pipeline.errors import PdppError, UsageError, advice_on
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.names import CONNECTION_NAME
 from pdpp_pipeline.home.settings.connection import load_connections
@@ -89,6 +89,6 @@ def wipe_free_pages(database: Path) -> None:
 
 def _not_compacted(database: Path, cause: object) -> PdppError:
     return PdppError(
-        f"{database} could not be compacted: {cause}. Make room if the disk is full, and run the"
-        " command again."
+        f"{database} could not be compacted: {cause}. {advice_on(cause)}, and run the command"
+        " again."
     )

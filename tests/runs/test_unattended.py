@@ -166,7 +166,7 @@ def test_each_connection_sees_only_its_own_secrets(bench, monkeypatch):
     for source in sources:
         source.script("start(); send(record(os.environ.get('TOKEN', '-')[::-1]), done(1))").sync()
     assert [source.keys()[0][::-1] for source in sources] == ["-", "its-own-42", "from-env-77"]
-    assert bench.home.backend.secrets("c").file.stat().st_mode & 0o777 == 0o600
+    assert bench.home.backend.secrets("c").files[0].stat().st_mode & 0o777 == 0o600
     assert bench.files_with("its-own-42") == []
 
 
@@ -189,7 +189,7 @@ def test_the_keyring_is_used_where_there_is_one(bench):
         assert (store.set("TOKEN", SECRET), store.get("TOKEN")) == ("the OS keyring", SECRET)
     finally:
         keyring.set_keyring(before)
-    assert not store.file.exists()
+    assert store.files == []
 
 
 def test_a_password_is_tried_twice_an_hour_and_five_times_a_day(bench):

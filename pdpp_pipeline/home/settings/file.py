@@ -62,6 +62,7 @@ def editing(home: Home) -> Iterator[Any]:
     """The `connections` table, saved afterwards with the owner's comments and layout kept."""
     import tomlkit
 
+    home.require_writable()
     with config_lock(home):
         home.backend.exchange_settings()
         try:

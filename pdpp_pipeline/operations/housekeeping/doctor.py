@@ -65,7 +65,7 @@ def examine(home: Home, names: tuple[str, ...] = ()) -> tuple[list[Diagnosis], l
 
 
 def _folder(home: Home) -> Iterator[Diagnosis]:
-    inner = [home.traces, home.lake, home.blobs, home.dagster, home.staging, home.live]
+    inner = [home.traces, home.lake, home.blobs, home.dagster, home.staging, home.root / "live"]
     if bad := [p for p in (home.root, *inner) if not os.access(p, os.R_OK | os.W_OK | os.X_OK)]:
         message = f"{bad[0]} is missing or cannot be written. Restore it, or fix its permissions."
         yield Diagnosis(None, "home", "error", message)

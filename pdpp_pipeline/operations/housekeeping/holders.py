@@ -47,13 +47,13 @@ def _settings(home: Home, erasure: Erasure) -> Iterator[Holding]:
     def delete_secrets() -> None:
         for key in secrets:
             store.delete(key)
-        store.file.unlink(missing_ok=True)
+        remove(store.files)
 
     def delete_entry() -> None:
         with editing(home) as connections:
             del connections[name]
 
-    if secrets or store.file.exists():
+    if secrets or store.files:
         yield Holding("its stored secrets", delete_secrets)
     if isinstance(settings, UsageError):
         yield Holding("any secrets in the OS keyring: its entry, which names them, is broken")

@@ -22,6 +22,7 @@ from deltalake.transaction import (
 
 from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home.durable import sync_path
+from pdpp_pipeline.home.paths import UNFIT_FOR_URLS, linked
 from pdpp_pipeline.store.lake.chunks import Unread
 from pdpp_pipeline.store.lake.layout import NO_YEAR, YEAR, Layout, decode_layout
 
@@ -54,7 +55,7 @@ class Table:
         self.files: list[DataFile] = []
         if any((path / "_delta_log").glob("[0-9]*.json")):
             try:
-                self._delta = DeltaTable(str(path))
+                self._delta = DeltaTable(_location(path))
                 self.files = _data_files(self._delta)
             except (DeltaError, OSError) as error:
                 raise DamagedTable(path, error) from None
@@ -134,9 +135,9 @@ class Table:
             app_transactions=None if sequence is None else [Transaction(_APPLICATION, sequence)]
         )
         if self._delta is None:
-            self.path.mkdir(parents=True, exist_ok=True)
+            (self.path / "_delta_log").mkdir(parents=True, exist_ok=True)
             create_table_with_add_actions(
-                str(self.path),
+                _location(self.path),
                 delta_schema,
                 adds,
                 partition_by=partition_by or None,
@@ -169,6 +170,13 @@ def delta_schema(schema: pa.Schema, layout: Layout | None = None, by_year: bool 
 
 def year_folder(year: int) -> str:
     return f"{YEAR.name}={'__HIVE_DEFAULT_PARTITION__' if year == NO_YEAR else year}"
+
+
+def _location(table: Path) -> str:
+    """delta-rs misreads some paths, even behind a link. It needs only the log, which it follows."""
+    real = table.resolve()
+    is_unfit = UNFIT_FOR_URLS.search(str(real))
+    return str(linked(real / "_delta_log", "_delta_log").parent if is_unfit else table)
 
 
 def _partition(file: DataFile) -> dict[str, str | None]:

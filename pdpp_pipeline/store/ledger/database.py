@@ -1,5 +1,6 @@
 """Opening the ledger, and the few statements that all its tables share."""
 
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import msgspec
 import sqlalchemy as sa
 from filelock import FileLock
 
-from pdpp_pipeline.errors import PdppError
+from pdpp_pipeline.errors import PdppError, advice_on
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.versions import refuse_newer
 from pdpp_pipeline.store.ledger import schema
@@ -82,8 +83,9 @@ def open_ledger(home: Home, connection: str, write: bool = False) -> Iterator[Le
             sql.commit()
     except sa.exc.DBAPIError as error:
         raise LedgerError(
-            f"The ledger {home.ledger} failed: {error.orig}. If the disk is full, make room. If"
-            " the file is damaged, move it away and run `pdpp rebuild` for each connection."
+            f"The ledger {home.ledger} failed: {error.orig}. {advice_on(error.orig)}, and try"
+            " again. If the file is damaged, move it away and run `pdpp rebuild` for each"
+            " connection."
         ) from None
 
 
@@ -98,21 +100,35 @@ _engines: dict[Path, sa.Engine] = {}
 
 
 def _engine(home: Home) -> sa.Engine:
-    if home.ledger not in _engines or not home.ledger.exists():
+    path = _scratch_copy(home) if home.is_read_only else home.ledger
+    if path not in _engines or not path.exists():
         engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(home.ledger)),
+            sa.URL.create("sqlite", database=str(path)),
             poolclass=sa.NullPool,
             connect_args={"timeout": 120, "isolation_level": None},
             hide_parameters=True,
         )
         sa.event.listen(engine, "connect", _configure)
         with FileLock(home.live / "ledger.lock"):
-            if not home.ledger.exists():
-                home.ledger.touch(mode=0o600)
+            if not path.exists():
+                path.touch(mode=0o600)
             with engine.connect() as sql:
                 _migrate(home, sql)
-        _engines[home.ledger] = engine
-    return _engines[home.ledger]
+        _engines[path] = engine
+    return _engines[path]
+
+
+def _scratch_copy(home: Home) -> Path:
+    """SQLite cannot read a write-ahead log where it cannot write. A change makes a new copy."""
+    files = [path for path in (home.ledger, Path(f"{home.ledger}-wal")) if path.exists()]
+    stamp = hash(tuple((path.stat().st_mtime_ns, path.stat().st_size) for path in files))
+    folder = home.writable / f"ledger-{stamp:x}"
+    with FileLock(home.live / "ledger.lock"):
+        if not folder.exists():
+            folder.mkdir()
+            for path in files:
+                shutil.copyfile(path, folder / path.name)
+    return folder / home.ledger.name
 
 
 def _configure(database: Any, _: object) -> None:
