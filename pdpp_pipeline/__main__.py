@@ -1,3 +1,17 @@
-from pdpp_pipeline.cli import main
+"""The entry point of `pdpp`."""
 
-main()
+import os
+import sys
+
+
+def main() -> None:
+    # Before the commands are imported: they need process groups, file locks and termios.
+    if os.name != "posix":
+        sys.exit("pdpp runs on Linux and macOS only. On Windows, install it inside WSL.")
+    from pdpp_pipeline import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -54,11 +54,15 @@ def done(count, status="succeeded", **more):
 """
 
 
+def _missing(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def shared(relative):
-    """Test data that is not ours to distribute. The test is skipped without it."""
+    """Test data that is not ours to distribute. CI has it, so there its absence is a failure."""
     path = ROOT.parent / "shared" / relative
     if not path.exists():
-        pytest.skip(f"needs the third-party test data {relative}")
+        _missing(f"needs the third-party test data {relative}")
     return path
 
 
@@ -66,7 +70,7 @@ def program(name):
     """The path of a system program. CI installs it, so there its absence is a failure."""
     path = shutil.which(name)
     if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name} on the PATH")
+        _missing(f"needs {name} on the PATH")
     return path
 
 
