@@ -1,7 +1,7 @@
 """Judging a trace offline. It changes nothing, and imports neither Dagster nor the lake."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.messages import Scope, Start, StreamScope
 from pdpp_pipeline.protocol.report import Ending, Limits
 from pdpp_pipeline.store.account import Account
+from pdpp_pipeline.store.landing_rules import KeyStates
 from pdpp_pipeline.store.results import RunResult, notes_on
 from pdpp_pipeline.store.traces.store import Trace
 
@@ -21,49 +22,31 @@ UNFINISHED = Ending(stop="lost", detail="The run was cut off: pdpp itself was en
 _canonical = msgspec.json.Encoder(order="deterministic", decimal_format="number").encode
 
 
-class _EmptyLake:
-    """Counts the records as a lake with no rows would, from a hash of each."""
-
-    def __init__(self, manifest: Manifest, start: Start) -> None:
-        self._manifest = manifest
-        self._latest: dict[str, dict[int, int | None]] = defaultdict(dict)
-        self.accounts: dict[str, Account] = defaultdict(Account)
-        self.accounts |= {s.name: Account() for s in start.scope.streams}
-
-    def add(self, batch: Batch) -> None:
-        for rejection in batch.rejections:
-            self.accounts[rejection.stream].rejected += 1
-        for stream, records in batch.records.items():
-            account, latest = self.accounts[stream], self._latest[stream]
-            append_only = self._manifest.streams[stream].append_only
-            for key, data in zip(map(hash, records.keys), records.data, strict=True):
-                content = None if data is None else 0 if append_only else hash(_canonical(data))
-                if (key in latest and latest[key] == content) or (append_only and data is None):
-                    account.unchanged += 1
-                    continue
-                if content is None:
-                    account.deleted += 1
-                elif latest.get(key) is None:
-                    account.inserted += 1
-                else:
-                    account.updated += 1
-                latest[key] = content
+def _count(batch: Batch, keys: dict[str, KeyStates], accounts: dict[str, Counter[str]]) -> None:
+    """By hashes, so that a long trace takes little memory."""
+    for rejection in batch.rejections:
+        accounts[rejection.stream]["rejected"] += 1
+    for stream, records in batch.records.items():
+        contents = (None if data is None else hash(_canonical(data)) for data in records.data)
+        accounts[stream].update(map(keys[stream].land, map(hash, records.keys), contents))
 
 
 def judge_offline(
     chunks: Iterable[bytes], manifest: Manifest, start: Start, ending: Ending, limits: Limits
 ) -> RunResult:
-    """`state_committed` has the cursors that a sync would commit."""
-    judge, lake = Judge(manifest, start, limits, ending.answered_at), _EmptyLake(manifest, start)
+    """Counts as an empty lake would. `state_committed` has the cursors that a sync would commit."""
+    judge = Judge(manifest, start, limits, ending.answered_at)
+    keys = {name: KeyStates(stream.append_only) for name, stream in manifest.streams.items()}
+    accounts = defaultdict(Counter, {scope.name: Counter[str]() for scope in start.scope.streams})
     for chunk in chunks:
-        lake.add(judge.feed(chunk))
-    lake.add(judge.flush())
+        _count(judge.feed(chunk), keys, accounts)
+    _count(judge.flush(), keys, accounts)
     verdict = judge.verdict(ending)
     return RunResult(
         run_id=start.run_id,
         connection=None,
         status=verdict.status,
-        streams={stream: account.counts() for stream, account in lake.accounts.items()},
+        streams={stream: Account(**counts).counts() for stream, counts in accounts.items()},
         state_committed=sorted(verdict.cursors),
         state_withheld=verdict.withheld,
         error=verdict.fault,
