@@ -59,6 +59,8 @@ def redact(value: object, known: Iterable[str] = ()) -> object:
 
 def redact_entry(name: object, value: object, known: Iterable[str] = ()) -> object:
     """`redact`, for a value that stands under `name`."""
-    if value and value is not True and is_secret_name(str(name)):
+    # A number can be a password, but under any other such name it is a count or a limit.
+    is_count = isinstance(value, int | float) and "pass" not in str(name).lower()
+    if value and value is not True and not is_count and is_secret_name(str(name)):
         return MASK
     return redact(value, known)

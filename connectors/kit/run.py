@@ -35,6 +35,7 @@ class Run:
             (scope for name, scope in self._scopes.items() if name not in self.streams), None
         )
         self.bindings: Json = start.get("bindings") or {}
+        self.forgotten: Json = start.get("forgotten") or {}  # Digests of the keys the owner forgot.
         # Not None in a run that is started to pass these on, and to fetch nothing.
         self.webhook_deliveries: list[Json] | None = start.get("webhook_deliveries")
         self.failures: list[Failure] = []

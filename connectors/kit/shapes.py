@@ -75,12 +75,12 @@ class Each(Shape):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self._shape = shape
+        self.shape = shape
 
     def _search_object(self, value: dict[str, Any], path: str, found: list[Unknown]) -> None:
         path = f"{path}.*" if path else "*"
         for item in value.values():
-            self._shape.search(item, path, found)
+            self.shape.search(item, path, found)
 
 
 class ByType(Shape):
@@ -100,20 +100,28 @@ class ByType(Shape):
         otherwise: Shape | None = None,
     ) -> None:
         super().__init__(whole=whole, left_out=left_out)
-        self._key, self._shapes, self._otherwise = key, shapes, otherwise
+        self.key, self.shapes, self._otherwise = key, shapes, otherwise
+
+    def knows(self, kind: str | None) -> bool:
+        return kind in self.shapes or kind in self.unchecked
 
     def _search_object(self, value: dict[str, Any], path: str, found: list[Unknown]) -> None:
-        kind = value.get(self._key)
+        kind = value.get(self.key)
         if type(kind) in _CONTAINERS:
             kind = "*"
-        if shape := self._shapes.get(kind):
-            shape._search_object(value, f"{path}[{self._key}={kind}]" if kind else path, found)
+        if shape := self.shapes.get(kind):
+            shape._search_object(value, f"{path}[{self.key}={kind}]" if kind else path, found)
         elif kind in self.unchecked:
             return
         elif self._otherwise:
             self._otherwise._search_object(value, path, found)
         else:
-            found.append(Unknown(f"{path}[{self._key}={plain_name(kind or 'none')}]", value))
+            found.append(Unknown(f"{path}[{self.key}={plain_name(kind or 'none')}]", value))
+
+
+class _Anything(Shape):
+    def _search_object(self, value: dict[str, Any], path: str, found: list[Unknown]) -> None:
+        pass
 
 
 def plain_name(name: object) -> str:
@@ -125,4 +133,5 @@ def _names(names: Names) -> frozenset[str]:
     return frozenset(names.split() if isinstance(names, str) else names)
 
 
+ANYTHING = _Anything()  # An object that lands whole.
 _NO_KEYS = Shape()

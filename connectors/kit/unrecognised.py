@@ -41,7 +41,6 @@ ON CONFLICT DO UPDATE SET count = count + excluded.count
 _PUT = f"""
 INSERT INTO kit_rows VALUES ('{STREAM}', ?, ?, ?, 0, ?, ?)
 ON CONFLICT (stream, key) DO UPDATE SET generation = excluded.generation, data = excluded.data
-WHERE data != excluded.data
 """
 # A key is `"PART-N"`: the Nth equal value in one unit, or with 0 the count of a path.
 _MISJUDGED = f"""
@@ -52,7 +51,10 @@ SELECT rowid FROM kit_rows AS row WHERE stream = '{STREAM}' AND deleted = (
                     WHERE stream = row.family AND key = CAST(row.rank AS BLOB) AND deleted))
 """
 _FILE_BYTES = 8 << 20
-_NOTES = re.compile(r"(?i).*\.md|(readme|licen[sc]e)(\.txt)?|desktop\.ini|thumbs\.db|\.git\w+")
+_NOTES = re.compile(
+    r"[A-Z_]+\.md|(?i:(readme|licen[sc]e)(\.txt|\.md)?|desktop\.ini|thumbs\.db|\.git\w+)"
+)
+_BINARY = re.compile(r"^%PDF|\0|^.{0,64}\ufffd")
 _SUFFIX = re.compile(r"\.[a-z0-9]{1,8}$")
 _LAST_NAME = re.compile(r"[^.]*$")
 
@@ -124,8 +126,12 @@ class Unrecognised:
 
     def _put(self, row_id: str, row: Json, owner_key: str = "") -> None:
         data = encode({"id": row_id, **dict(sorted(row.items()))})
-        family = row["record_stream"] or ""
-        self._db.execute(_PUT, (encode(row_id), family, owner_key, self._index.generation, data))
+        key, family = encode(row_id), row["record_stream"] or ""
+        query = "SELECT 1 FROM kit_rows WHERE stream = ? AND key = ? AND data = ?"
+        if not self._db.execute(
+            query, (STREAM, key, data)
+        ).fetchone():  # Or the cursors would move.
+            self._db.execute(_PUT, (key, family, owner_key, self._index.generation, data))
 
     def store_counts(self) -> None:
         for unit_id, counts in self._counts.items():
@@ -217,7 +223,11 @@ class Reading:
         if holds_words_or_money(value, _LAST_NAME.findall(path)[0]):
             self.keep(path, value, place, row)
         elif value not in (None, "", [], {}):
-            self._parts.add(self._unit, self._row(path, None, place, counted_only=True), row)
+            self.count(path, place, row)
+
+    def count(self, path: str, place: str | None = None, row: Owner | None = None) -> None:
+        """Count a part that holds nothing worth keeping. It is no finding."""
+        self._parts.add(self._unit, self._row(path, None, place, counted_only=True), row)
 
     def keep(
         self, path: str, value: object, place: str | None = None, row: Owner | None = None
@@ -229,7 +239,7 @@ class Reading:
         """Keep the text of an unread file that is part of an export. Others are only named."""
         content = b"\0" if is_secret_file(entry.name) else entry.stream.read(_FILE_BYTES + 1)
         text = decode_text(content)
-        if len(content) > _FILE_BYTES or "\0" in text or content.startswith(b"%PDF"):
+        if len(content) > _FILE_BYTES or _BINARY.search(text):
             self._file(entry.name, None, None)
             return
         try:
@@ -248,13 +258,18 @@ class Reading:
             self._file(name, None, source)
 
     def _file(self, name: str, value: object, source: str | None) -> None:
-        suffix = _SUFFIX.search(name.lower())
-        row = self._row(f"file *{suffix[0] if suffix else ''}", value, None) | {"file": name}
+        row = self._row(file_path(name), value, None) | {"file": name}
         self._parts.add(self._unit, row, None, source)
 
     def _row(self, path: str, value: object, place: str | None, counted_only: bool = False) -> Json:
         row = {"path": path, "file": self.file, "place": place, "value": value}
         return row | {"counted_only": counted_only}
+
+
+def file_path(name: str) -> str:
+    """The `path` of a whole file. Its name may be private, so it has only the suffix."""
+    suffix = _SUFFIX.search(name.lower())
+    return f"file *{suffix[0] if suffix else ''}"
 
 
 def _hash(value: object) -> str:

@@ -17,6 +17,7 @@ _ID_NAMES = frozenset(
     "at count etag guid hash id ids index ms sha signature time timestamp tokens ts uuid uuids "  # noqa: SIM905
     "version".split()
 )
+_FLAGS = frozenset(("yes", "no", "true", "false", "none", "null", "n/a"))
 _AMOUNT = re.compile(r"[-+(]*(?:\$[\d,.]+|[\d,.]*\d[.,]\d\d)[-)]?")
 _NUMBER = re.compile(r"[-+]?[\d,.]+")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+ ?(?:Z|UTC|[-+][\d:]+)?")
@@ -40,7 +41,7 @@ def holds_words_or_money(value: object, name: str = "") -> bool:
     if isinstance(value, int | float | Decimal):
         return meaning == "money"
     text = str(value).strip()
-    if not text or _TIME.fullmatch(text):
+    if not text or text.lower() in _FLAGS or _TIME.fullmatch(text):
         return False
     if meaning == "id":
         return " " in text or not text.isascii()
