@@ -4,11 +4,13 @@ from collections.abc import Callable, Collection, Iterator
 
 import duckdb
 
-from pdpp_pipeline.checks import completeness, drift, layer1, references, totals
+from pdpp_pipeline.checks import completeness, drift, gaps, layer1, references, totals, unrecognised
+from pdpp_pipeline.checks.catalog import REBUILD
 from pdpp_pipeline.checks.findings import Finding, Outcome, Problem, to_finding
 from pdpp_pipeline.checks.stored import StoredConnection, StoredStream
 from pdpp_pipeline.home.names import TRACE
 from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.runs.listeners import Observer
 from pdpp_pipeline.runs.planning import wanted_streams
 from pdpp_pipeline.runs.recovery import ready_for_audit
@@ -23,18 +25,36 @@ STREAM_CHECKS: dict[str, Callable[[StoredStream], Outcome | None]] = {
     "fields_populated": layer1.fields_populated,
     "references_resolve": references.references_resolve,
     "records_accounted": completeness.records_accounted,
-    "no_open_gaps": completeness.no_open_gaps,
+    "no_open_gaps": gaps.no_open_gaps,
     "source_totals": totals.source_totals,
     "volume_steady": drift.volume_steady,
     "frozen_years_hold": completeness.frozen_years_hold,
     "coverage_declared": completeness.coverage_declared,
+    "input_understood": unrecognised.input_understood,
 }
 # For what belongs to no stream. They are reported under the name _trace.
 CONNECTION_CHECKS: dict[str, Callable[[StoredConnection], Outcome | None]] = {
     "records_accounted": completeness.stray_records,
-    "no_open_gaps": completeness.stray_gaps,
+    "no_open_gaps": gaps.stray_gaps,
     "source_totals": completeness.stray_totals,
 }
+# The stream `unrecognised` is healthy when it is empty or shrinks, so few checks suit it.
+_FOR_UNRECOGNISED = (
+    *("input_understood", "values_match_schema", "required_present"),
+    *("records_accounted", "no_open_gaps", "coverage_declared"),
+)
+
+
+def checks_for(connection: Connection, stream: Stream) -> list[str]:
+    """The checks that can apply to a stream. `source_totals` also needs a stated total."""
+    if stream.x_pdpp_unrecognised:
+        return list(_FOR_UNRECOGNISED)
+    applies = {
+        "references_resolve": bool(references.links_of(connection, stream.name)),
+        "frozen_years_hold": completeness.has_frozen_years(stream, connection.settings),
+        "input_understood": False,
+    }
+    return [check for check in STREAM_CHECKS if applies.get(check, True)]
 
 
 def audit(connection: Connection, streams: Collection[str] | None = None) -> list[Finding]:
@@ -61,9 +81,9 @@ def audit(connection: Connection, streams: Collection[str] | None = None) -> lis
 def _outcomes(stream: StoredStream) -> Iterator[tuple[str, Outcome]]:
     damage: Exception | None = None
     outcomes = {}
-    for check, judge in STREAM_CHECKS.items():
+    for check in checks_for(stream.connection, stream.declared):
         try:
-            outcomes[check] = judge(stream)
+            outcomes[check] = STREAM_CHECKS[check](stream)
         except (DamagedTable, duckdb.Error) as error:
             if isinstance(error, duckdb.Error) and not duck.means_damage(error):
                 raise
@@ -71,8 +91,7 @@ def _outcomes(stream: StoredStream) -> Iterator[tuple[str, Outcome]]:
     if damage is not None:
         # DuckDB's messages can quote values, so only our own are passed on.
         cause = damage.cause if isinstance(damage, DamagedTable) else "a file is damaged"
-        step = "Run `pdpp rebuild {name}`."
-        problem = Problem("damaged", f"the table cannot be read: {cause}", 1, next_step=step)
+        problem = Problem("damaged", f"the table cannot be read: {cause}", 1, next_step=REBUILD)
         outcomes["records_accounted"] = Outcome([problem])
     return ((check, outcome) for check, outcome in outcomes.items() if outcome is not None)
 

@@ -1,12 +1,12 @@
-"""Whether anything is missing: the account of each year, gaps, frozen years and coverage."""
+"""Whether anything is missing: the account of each year, frozen years and coverage."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
-from pdpp_pipeline.checks.findings import Outcome, Problem, first_places
+from pdpp_pipeline.checks.catalog import REBUILD
+from pdpp_pipeline.checks.findings import Outcome, Problem
 from pdpp_pipeline.checks.layer1 import issues_of
 from pdpp_pipeline.checks.stored import StoredConnection, StoredStream
 from pdpp_pipeline.checks.totals import totals_summary
@@ -15,8 +15,7 @@ from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.runs.frozen_years import year_digests
 from pdpp_pipeline.store.account import Account
-from pdpp_pipeline.store.ledger.gaps import GAP_STEPS, StoredGap
-from pdpp_pipeline.store.ledger.streams import Place, StreamFacts
+from pdpp_pipeline.store.ledger.streams import StreamFacts
 from pdpp_pipeline.store.ledger.years import Change, Year
 
 
@@ -46,7 +45,8 @@ def records_accounted(stream: StoredStream) -> Outcome:
         message = (
             f"the traces hold {facts.sent:,} records, but {facts.total.received:,} were handled"
         )
-        problems.append(Problem("unaccounted", message, abs(facts.sent - facts.total.received)))
+        count = abs(facts.sent - facts.total.received)
+        problems.append(Problem("unaccounted", message, count, next_step=REBUILD))
     differences = {
         year: abs(difference)
         for year in {*facts.by_year, *stream.rows_by_year}
@@ -56,10 +56,9 @@ def records_accounted(stream: StoredStream) -> Outcome:
         message = (
             f"the traces come to {facts.total.growth:,} rows, but the table has {stream.rows:,}"
         )
-        step = "Run `pdpp rebuild {name}`."
         count = sum(differences.values())
         problems.append(
-            Problem("counts_disagree", message, count, by_year=differences, next_step=step)
+            Problem("counts_disagree", message, count, by_year=differences, next_step=REBUILD)
         )
     notes = [f"Left out on purpose: {count:,} ({why})." for why, count in facts.left_out.items()]
     if facts.differing_repeats:
@@ -84,25 +83,6 @@ def rejections(
     )
 
 
-def no_open_gaps(stream: StoredStream) -> Outcome:
-    return gap_outcome(stream.gaps, stream.connection.settings)
-
-
-def gap_outcome(gaps: Iterable[StoredGap], settings: ConnectionSettings) -> Outcome:
-    """One problem for each reason, and one for each gap that the owner has accepted."""
-    groups: dict[tuple[str, str | None], list[StoredGap]] = {}
-    for stored in gaps:
-        accepted = settings.acceptance("no_open_gaps", stored.gap.stream, id=stored.id)
-        groups.setdefault((stored.gap.reason, accepted.id if accepted else None), []).append(stored)
-    problems = []
-    for (reason, gap_id), group in groups.items():
-        count = sum(stored.gap.count for stored in group)
-        places = first_places(Place(stored.last_run_id, stored.gap.at.offset) for stored in group)
-        message, step = f"{counted(count, 'gap')} ({reason})", GAP_STEPS[group[0].gap.recovery_hint]
-        problems.append(Problem(reason, message, count, None, places, id=gap_id, next_step=step))
-    return Outcome(problems)
-
-
 def has_frozen_years(stream: Stream, settings: ConnectionSettings) -> bool:
     return settings.freeze_years and stream.consent_time_field is not None
 
@@ -124,7 +104,7 @@ def frozen_years_hold(stream: StoredStream) -> Outcome | None:
         if sealed != now:
             counts = f"{sealed.count if sealed else 0:,} rows then, {now.count if now else 0:,} now"
             message = f"{_year_name(entry)} no longer matches its digest ({counts})"
-            step = "The table was changed outside pdpp. Run `pdpp rebuild {name}`."
+            step = f"The table was changed outside pdpp. {REBUILD}"
             problems.append(
                 Problem("digest_differs", message, 1, id=str(entry.year), next_step=step)
             )
@@ -178,7 +158,7 @@ def coverage_text(stream: Stream) -> str:
 
 
 def stray_records(stored: StoredConnection) -> Outcome:
-    """Those of streams that the manifest does not declare."""
+    """The rejected records of streams that the manifest does not declare."""
     return Outcome(
         [
             problem
@@ -189,15 +169,9 @@ def stray_records(stored: StoredConnection) -> Outcome:
     )
 
 
-def stray_gaps(stored: StoredConnection) -> Outcome:
-    """Those that name no stream, or one that is not collected."""
-    gaps = [entry for entry in stored.gaps if entry.gap.stream not in stored.connection.streams]
-    return gap_outcome(gaps, stored.connection.settings)
-
-
 def stray_totals(stored: StoredConnection) -> Outcome | None:
     names = sorted(stored.totals_revisions.keys() - stored.streams.keys())
     messages = [
-        f"a figure for {name} cannot be judged: the manifest lacks that stream" for name in names
+        f"a total for {name} cannot be judged: the manifest lacks that stream" for name in names
     ]
     return Outcome([Problem("unknown", message, 1) for message in messages]) if names else None

@@ -22,7 +22,7 @@ _POOL_ROWS = 20  # Tiny runs are also judged together, or a trickle would never 
 def null_rate_jumps(stream: StoredStream) -> Iterator[Problem]:
     """Each run's live rows against those of the runs before it.
 
-    History cannot dilute a bad run, and the finding stays until its rows are mended.
+    History cannot dilute a bad run, and the finding stays until its rows are fixed.
     """
     rows: Counter[str] = Counter()
     empty: dict[str, Counter[str]] = {field: Counter() for field in stream.layout.by_field}
@@ -90,7 +90,10 @@ def _first_nulls(stream: StoredStream, field: str, run_id: str) -> list[Place]:
 def volume_steady(stream: StoredStream) -> Outcome:
     outcome, full = Outcome(), stream.facts.last_full
     if not any(facts.total.inserted for facts in stream.owner.facts.values()):
-        step = "Check the connector's input and settings, and run `pdpp sync {name}`."
+        step = (
+            "If it has not been synced yet, run `pdpp sync {name}`. If it has, check that its"
+            " settings lead to your files or your account."
+        )
         message = "the connection has never had a row"
         outcome.problems.append(Problem("never_had_a_row", message, 0, next_step=step))
     if missing := _missing_keys(stream):

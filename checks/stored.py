@@ -1,20 +1,27 @@
 """The stored facts about one stream, as the checks see them."""
 
 from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from pdpp_pipeline.checks.summaries import FileSummary, file_summaries
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol.manifest import Stream
+from pdpp_pipeline.store.lake import duck
 from pdpp_pipeline.store.lake.delta import Table
+from pdpp_pipeline.store.lake.digests import file_stamp
 from pdpp_pipeline.store.lake.layout import Layout, layout_of
 from pdpp_pipeline.store.lake.tables import Tables
 from pdpp_pipeline.store.ledger.database import open_ledger
 from pdpp_pipeline.store.ledger.gaps import StoredGap, open_gaps
 from pdpp_pipeline.store.ledger.streams import StreamFacts, stream_facts
+from pdpp_pipeline.store.ledger.summaries import remembered
 from pdpp_pipeline.store.ledger.totals import totals_revisions
 from pdpp_pipeline.store.ledger.years import stored_years
+
+Entry = TypeVar("Entry")
 
 
 class StoredConnection:
@@ -86,3 +93,25 @@ class StoredStream:
             for run in summary.runs.values():
                 empty.update(run.empty)
         return {field: self.rows - empty[field] for field in self.layout.by_field}
+
+    def per_file(
+        self,
+        topic: str,
+        table: Table,
+        kind: type[list[Entry]],
+        count: Callable[[str], Mapping[int, list[Entry]]],
+        depends_on: object = "",
+    ) -> list[list[Entry]]:
+        """What `count` finds in each of the table's files, remembered so that each is read once.
+
+        It gets SQL that reads the new files, and answers by their `file_index`.
+        """
+
+        def compute(paths: list[str]) -> dict[str, list[Entry]]:
+            found = count(duck.parquet(table.path / path for path in paths))
+            return {path: found.get(index, []) for index, path in enumerate(paths)}
+
+        home, name = self.connection.home, self.connection.name
+        folder = table.path.relative_to(self.owner.tables.root).as_posix()
+        marks = {file.path: f"{file_stamp(table, file)} {depends_on}" for file in table.files}
+        return list(remembered(home, name, f"{topic} {folder}", marks, kind, compute).values())

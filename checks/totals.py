@@ -9,10 +9,12 @@ import msgspec
 import pyarrow as pa
 
 from pdpp_pipeline.checks.findings import Outcome, Problem
+from pdpp_pipeline.checks.periods import period_text
 from pdpp_pipeline.checks.stored import StoredStream
 from pdpp_pipeline.home.names import quoted, sql_text
 from pdpp_pipeline.home.settings.model import OwnerTotal
 from pdpp_pipeline.protocol.messages import Period, Total
+from pdpp_pipeline.runs.inputs import reads_files
 from pdpp_pipeline.store.journal import Forgotten
 from pdpp_pipeline.store.lake import duck
 from pdpp_pipeline.store.lake.digests import file_stamp
@@ -25,6 +27,12 @@ from pdpp_pipeline.store.ledger.totals import StoredTotal, stored_totals, total_
 from pdpp_pipeline.store.ledger.years import period_of
 
 _MOST_PROBLEMS = 200
+_VERSION = 2  # Raise it when the summary of the same totals and files would come out differently.
+_CORRECT_TOTAL = "Correct that total where it is stated: in pdpp.toml, or in the connector."
+_CHECK_FILES = (
+    "A file is probably missing, cut short or out of date. Download that period again, put it with"
+    " the connection's other files, and sync. `pdpp totals {name}` shows each total."
+)
 
 
 class JudgedTotal(msgspec.Struct):
@@ -42,10 +50,15 @@ class TotalsSummary(msgspec.Struct):
 
 
 def source_totals(stream: StoredStream) -> Outcome | None:
-    """None when no figure was given: unknown is not a pass."""
+    """None when no total was given: unknown is not a pass."""
     summary = totals_summary(stream)
     if not summary.figures:
         return None
+    for problem in summary.problems:
+        if problem.kind == "unknown":
+            problem.next_step = _CORRECT_TOTAL
+        elif reads_files(stream.connection):
+            problem.next_step = _CHECK_FILES
     return Outcome(summary.problems, details={"figures": summary.figures})
 
 
@@ -56,14 +69,14 @@ def totals_summary(stream: StoredStream) -> TotalsSummary:
     if not owners and revision is None:
         return TotalsSummary(0, [], {}, None)
     files = [(file.path, file_stamp(stream.table, file)) for file in stream.table.files]
-    mark = hashlib.sha256(msgspec.json.encode([revision, owners, files])).hexdigest()
+    mark = hashlib.sha256(msgspec.json.encode([_VERSION, revision, owners, files])).hexdigest()
     return remembered(
         connection.home,
         connection.name,
         f"totals {stream.table.path.name}",
         {stream.name: mark},
         TotalsSummary,
-        lambda _: {stream.name: _summarize(judge_totals(stream))},
+        lambda _: {stream.name: _summarize(judge_totals(stream), connection.settings.timezone)},
     )[stream.name]
 
 
@@ -139,7 +152,7 @@ def _measure(
     where: tuple[str, ...],
     time_field: str | None,
 ) -> None:
-    """All the figures of one shape in one pass over the columns that they need."""
+    """All the totals of one shape in one pass over the columns that they need."""
     totals, columns = [entry.stated.total for entry in entries], stream.layout.by_field
     figures = {"number": pa.arange(0, len(totals))}
     picked, conditions = ["1 AS one"], ["true"]
@@ -176,11 +189,12 @@ def _pointer(field: str) -> str:
     return "/" + field.replace("~", "~0").replace("/", "~1")
 
 
-def _summarize(judged: list[JudgedTotal]) -> TotalsSummary:
+def _summarize(judged: list[JudgedTotal], timezone: str) -> TotalsSummary:
     failed = [entry for entry in judged if not entry.holds]
-    summary = TotalsSummary(len(judged), list(map(_problem, failed[:_MOST_PROBLEMS])), {}, None)
+    problems = [_problem(entry, timezone) for entry in failed[:_MOST_PROBLEMS]]
+    summary = TotalsSummary(len(judged), problems, {}, None)
     if more := len(failed) - len(summary.problems):
-        summary.problems.append(Problem("disagrees", f"{more:,} more figures disagree", more))
+        summary.problems.append(Problem("disagrees", f"{more:,} more totals disagree", more))
     for total in (entry.stated.total for entry in judged):
         if total.measure == "count" and total.basis == "lake" and not total.where:
             if total.period is None:
@@ -196,17 +210,17 @@ def _whole_year(period: Period) -> int | None:
     return since.year if since and is_whole and period.field is None else None
 
 
-def _problem(entry: JudgedTotal) -> Problem:
+def _problem(entry: JudgedTotal, timezone: str) -> Problem:
     """Counts may be shown. Sums and balances are the owner's money, so `pdpp totals` has those."""
     stated, total = entry.stated, entry.stated.total
     places = [Place(stated.run_id, stated.offset or 0)] if stated.run_id else []
     year = _whole_year(total.period) if total.period else None
-    scope = f" for {year}" if year else " for a period" if total.period else ""
+    scope = f" for {year or period_text(total.period.bounds, timezone)}" if total.period else ""
     scope += f" for one {' and '.join(total.where)}" if total.where else ""
     source = f" ({total.label})" if total.label else ""
     count = 1
     if entry.found is None:
-        message = f"a figure{source} cannot be judged: {entry.why_unknown}"
+        message = f"a total{source} cannot be judged: {entry.why_unknown}"
     elif total.measure == "count":
         least = "at least " if total.relation == "at_least" and total.basis == "lake" else ""
         verb = "landed" if total.basis == "lake" else "were covered"

@@ -15,8 +15,8 @@ from pdpp_pipeline.home.settings.model import CheckName
 @click.argument("name")
 @click.argument("check", type=click.Choice(get_args(CheckName)), metavar="CHECK")
 @click.option("--stream", help="Only in this stream.")
-@click.option("--field", help="Only for this field.")
-@click.option("--id", "identifier", help="Only this gap, source total or year.")
+@click.option("--field", help="Only for this field, or this path of an unrecognised part.")
+@click.option("--id", "identifier", help="Only this gap, source total, year or run.")
 @click.option("--reason", required=True, help="Why the finding is all right.")
 @home_option
 def accept(

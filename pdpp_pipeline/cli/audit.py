@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from pdpp_pipeline import api
+from pdpp_pipeline.checks.catalog import CHECKS
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say, tell
 from pdpp_pipeline.cli.display import show_error
@@ -107,12 +108,13 @@ def _show(findings: list["Finding"], show_all: bool) -> None:
         group = list(alike)
         finding, names = group[0], ", ".join(f"{f.connection}.{f.stream}" for f in group)
         say(f"\n{'accepted' if finding.passed else finding.severity}: {finding.check} on {names}")
+        if finding.problems and (meaning := CHECKS[finding.check].meaning):
+            say(f"  {meaning}:")
         for problem in finding.problems[: None if show_all else 5]:
             first = problem.positions[0] if problem.positions else None
-            say(
-                f"  {problem.message}"
-                + (f" (first in {first.run_id} at byte {first.offset})" if first else "")
-            )
+            place = f" (first in {first.run_id} at byte {first.offset})" if first else ""
+            place = f" (such as in {problem.example})" if problem.example else place
+            say(f"  {problem.message}{place}")
         if not show_all and len(finding.problems) > 5:
             say(f"  and {len(finding.problems) - 5} more; --all shows them")
         for problem in finding.accepted:

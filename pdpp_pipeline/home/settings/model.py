@@ -24,6 +24,9 @@ CheckName = Literal[
     "volume_steady",
     "frozen_years_hold",
     "coverage_declared",
+    "input_understood",
+    "keys_distinct",
+    "values_steady",
 ]
 _LIMITS = Limits()
 _PASSWORD_IN_URL = re.compile(r"://.*:.*@|password=")
@@ -82,6 +85,7 @@ class ConnectionSettings(_Strict, frozen=True):
     from_env: dict[str, str] = {}
     totals: list[OwnerTotal] = []
     accept: list[Acceptance] = []
+    meanings: dict[str, dict[str, dict[str, Any] | bool]] = {}  # By stream. See docs/joins.md.
 
     def __post_init__(self) -> None:
         if (self.connector is None) == (self.manifest is None):

@@ -1,0 +1,114 @@
+"""Open gaps, in sentences of our own: a connector's message may quote a record."""
+
+from collections.abc import Iterable
+
+from pdpp_pipeline.checks.findings import Outcome, Problem, first_places
+from pdpp_pipeline.checks.periods import period_text
+from pdpp_pipeline.checks.stored import StoredConnection, StoredStream
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.home.text import counted
+from pdpp_pipeline.protocol.gaps import Gap
+from pdpp_pipeline.runs.inputs import reads_files
+from pdpp_pipeline.store.ledger.gaps import GAP_STEPS, StoredGap
+from pdpp_pipeline.store.ledger.streams import Place
+
+NOT_COVERED = "period_not_covered"
+_MOST_PERIODS = 3
+_ELSE_ACCEPT = "accept the gap: `pdpp gaps {name}` gives its id and its place."
+_DOWNLOAD = (
+    "Download the statements or the export for those days, put them with the connection's other"
+    f" files, and sync. If the source no longer has them, {_ELSE_ACCEPT}"
+)
+_ASK_AGAIN = (
+    "The source gave a shorter period than was asked for. Backfill those years, or get an export"
+    f" that has them. If the source no longer has them, {_ELSE_ACCEPT}"
+)
+_REPLACE_FILE = (
+    "Download or export it again, put it in the place of the faulty file, and sync. If the new copy"
+    f" is no better, {_ELSE_ACCEPT}"
+)
+_ADD_EXPORT = f"Add an export that holds it, and sync. If there is none, {_ELSE_ACCEPT}"
+# What a word in a gap's reason says, and the step for a connection that reads files. Connectors
+# choose their own reasons, so the first row that shares a word with one describes it.
+_REASONS: list[tuple[str, str, str | None]] = [
+    ("rate throttled quota 429", "The source limited the requests before all was fetched", None),
+    (
+        "auth unauthorized forbidden credentials permission scope sso 401 403",
+        "The source refused access to some records",
+        None,
+    ),
+    ("pending deferred budget", "The rest is still to be downloaded", None),
+    (
+        "balance unbalanced disagree follow",
+        "The transactions do not add up to what the source's files say",
+        f"A download is probably incomplete or out of date. {_REPLACE_FILE}",
+    ),
+    (
+        "damaged truncated cut empty invalid unreadable malformed locked scanned failed_download",
+        "A part of the input could not be read, so its records are missing",
+        _REPLACE_FILE,
+    ),
+    (
+        "unknown unrecognised unrecognized unsupported ambiguous selector missing_column",
+        "A part of the input has a form that the connector does not know, so it did not land",
+        None,
+    ),
+    ("detail details", "Some records are here without their details", None),
+    (
+        "missing incomplete unfinished unlisted without",
+        "The input lacks a part that the rest of it refers to",
+        _ADD_EXPORT,
+    ),
+]
+
+
+def no_open_gaps(stream: StoredStream) -> Outcome:
+    return _gap_outcome(stream.gaps, stream.connection)
+
+
+def stray_gaps(stored: StoredConnection) -> Outcome:
+    """The gaps that name no stream, or one that is not collected."""
+    gaps = [entry for entry in stored.gaps if entry.gap.stream not in stored.connection.streams]
+    return _gap_outcome(gaps, stored.connection)
+
+
+def _gap_outcome(gaps: Iterable[StoredGap], connection: Connection) -> Outcome:
+    """One problem for each reason, and one for each gap that the owner has accepted."""
+    groups: dict[tuple[str, str | None], list[StoredGap]] = {}
+    for stored in gaps:
+        accepted = connection.settings.acceptance("no_open_gaps", stored.gap.stream, id=stored.id)
+        groups.setdefault((stored.gap.reason, accepted.id if accepted else None), []).append(stored)
+    problems = []
+    for (reason, gap_id), group in groups.items():
+        count = sum(stored.gap.count for stored in group)
+        places = first_places(Place(stored.last_run_id, stored.gap.at.offset) for stored in group)
+        message, step = _describe([stored.gap for stored in group], count, connection)
+        problems.append(Problem(reason, message, count, None, places, id=gap_id, next_step=step))
+    return Outcome(problems)
+
+
+def _describe(gaps: list[Gap], count: int, connection: Connection) -> tuple[str, str]:
+    """What is missing, and what to do. The gaps share one reason."""
+    reason, hint, from_files = gaps[0].reason, gaps[0].recovery_hint, reads_files(connection)
+    periods = _periods(gaps, connection.settings.timezone)
+    if reason == NOT_COVERED and periods:
+        if from_files:
+            return f"No file covers {periods}", _DOWNLOAD
+        return f"Nothing was collected for {periods}", _ASK_AGAIN
+    words = {reason, *reason.lower().split("_")}
+    what, file_step = next(
+        ((what, step) for listed, what, step in _REASONS if words & {*listed.split()}),
+        ("The connector could not collect everything", None),
+    )
+    # A hint that the connector chose says more than a guess from its reason.
+    is_open = from_files and hint in ("unknown", "manual_action_required")
+    step = file_step if is_open and file_step else GAP_STEPS[hint]
+    where = f", for {periods}" if periods else ""
+    return f"{what}{where}: {counted(count, 'gap')} ({reason})", step
+
+
+def _periods(gaps: list[Gap], timezone: str) -> str:
+    periods = sorted({period_text(g.time_range.bounds, timezone) for g in gaps if g.time_range})
+    if (more := len(periods) - _MOST_PERIODS) > 0:
+        periods[_MOST_PERIODS:] = [counted(more, "more period")]
+    return " or ".join(filter(None, [", ".join(periods[:-1]), *periods[-1:]]))
