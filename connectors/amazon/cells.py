@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..kit import parse_instant
 from ..kit.money import Amounts, BadValue, Dates, cents
@@ -22,6 +22,18 @@ _ISO_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}")
 _CLOCK = re.compile(r"[ T]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?(?:\.[0-9]+)? ?([AP]M)?")
 _DAY_FRACTION = re.compile(r"[0-9]{5}[.,]([0-9]+)")
 _EXPONENT = re.compile(r"[0-9][.,]?[0-9]*[eE]\+[0-9]+")
+
+
+class Part(NamedTuple):
+    """A cell or a line that the connector has no rule for."""
+
+    path: str
+    value: Any
+    place: str  # With its file.
+
+
+def is_null(text: str) -> bool:
+    return text.lower() in _NULLS or text.startswith(_EXCUSE)
 
 
 def decimal_places(currency: str | None) -> int:
@@ -52,11 +64,12 @@ class Cells:
 
     def __init__(self, cells: dict[str, str], spelling: Spelling) -> None:
         self.faults: list[str] = []  # Of cells without which the row can still be stored.
+        self.unreadable: dict[str, str] = {}  # Those cells, by column.
         self._cells, self._spelling = cells, spelling
 
     def text(self, column: str) -> str | None:
         text = self._cells.get(column, "")
-        return None if text.lower() in _NULLS or text.startswith(_EXCUSE) else text
+        return None if is_null(text) else text
 
     def code(self, column: str) -> str | None:
         """An id or a currency. A spreadsheet marks text with an apostrophe."""
@@ -90,10 +103,11 @@ class Cells:
         """A UTC time to the second, or a bare date if the cell has no more."""
         return self._read(column, self._moment)
 
-    def lenient(self, read: Callable[..., T | None], *arguments: object) -> T | None:
+    def lenient(self, read: Callable[..., T | None], column: str, *more: object) -> T | None:
         try:
-            return read(*arguments)
+            return read(column, *more)
         except BadValue as error:
+            self.unreadable[column] = self._cells[column]
             self.faults.append(str(error))
             return None
 

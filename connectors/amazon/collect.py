@@ -26,6 +26,6 @@ def collect(run: Run) -> None:
                 f"it has refunds or returns but no orders. Point the connection at {_EXPECTED}."
             )
             run.fail_later(InputError("no_input", path, problem))
-        history.settle()
+        history.derive_records()
         prove(history)
         history.rows.publish()

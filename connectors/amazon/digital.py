@@ -32,6 +32,9 @@ class DigitalJoin:
         for packet in self._packets.values():
             items, payments, deliveries = (packet[form.name] for form in PARTS)
             order = deliveries[0].cells if deliveries else {}
+            of_order = (
+                [part for delivery in deliveries for part in delivery.unknown] if items else []
+            )
             by_id = {item.cells[_ITEM_ID]: item for item in items if _ITEM_ID in item.cells}
             unpaid = {item.place: item for item in items or deliveries[:1]}
             first = next(iter(unpaid.values()), None)
@@ -43,9 +46,11 @@ class DigitalJoin:
                     continue
                 unpaid.pop(item.place, None)
                 cells = order | item.cells | payment.cells | _identity(item)
-                yield payment._replace(cells=cells)
+                unknown = [*of_order, *item.unknown, *payment.unknown]
+                yield payment._replace(cells=cells, unknown=unknown)
             for item in unpaid.values():
-                yield item._replace(cells=order | item.cells | _identity(item))
+                cells = order | item.cells | _identity(item)
+                yield item._replace(cells=cells, unknown=[*of_order, *item.unknown])
 
 
 def _identity(item: RawRow) -> dict[str, str]:

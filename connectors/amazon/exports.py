@@ -10,23 +10,26 @@ import msgspec
 
 from ..kit import Entry, InputError, Source, encode
 from ..kit.money import BadValue
-from ..kit.tables import Form
+from ..kit.shapes import Unknown
+from ..kit.tables import Form, report_cell, unknown_cell
+from ..kit.unrecognised import Owner
 from . import layout
-from .cells import Cells
+from .cells import Cells, Part
 from .digital import PARTS, DigitalJoin
 from .files import RawRow, open_rows
 from .history import ORIGIN, History
 from .lines import (
     Line,
     Refund,
+    UnknownStatus,
     completed_refund,
     digital_line,
     retail_line,
     shipments_that_differ,
     whole_items,
 )
+from .records import keyed_items, refund_record
 
-_NAMES_SHOWN = 20
 _ROWS_PER_PROGRESS = 50_000
 _STAGING = "CREATE TEMP TABLE IF NOT EXISTS staged (batch TEXT, order_id TEXT, line BLOB)"
 _decode_line = msgspec.json.Decoder(Line).decode
@@ -39,7 +42,7 @@ class Batch:
     name: str
     root: str
     latest: str = ""
-    settled_rows: int = 0
+    final_rows: int = 0  # Those that are no longer in flight.
     damaged: bool = False
     short_orders: set[str] = field(default_factory=set)  # Those with a rejected row.
     refunds: dict[str, list[Refund]] = field(default_factory=lambda: defaultdict(list))
@@ -51,7 +54,7 @@ class Reader:
         self._history, self._source = history, source
         self._run, self._db = history.run, history.db
         self._batches: dict[str, Batch] = {}
-        self._unread: list[str] = []
+        self._unrecognised = source.unrecognised
 
     def read(self) -> bool:
         self._db.execute(_STAGING)
@@ -67,22 +70,18 @@ class Reader:
                 self._gap("orders", "missing_file", item, problem)
         self._merge()
         self._db.execute("DELETE FROM staged")
-        if self._batches and self._unread:
-            more = ", ..." if len(self._unread) > _NAMES_SHOWN else ""
-            shown = ", ".join(self._unread[:_NAMES_SHOWN]) + more
-            self._run.progress(f"{len(self._unread)} files were not read: {shown}")
         return bool(self._batches)
 
     def _read_file(self, entry: Entry) -> None:
-        opened = None if layout.is_additional(entry.name) else open_rows(self._run, entry)
+        is_additional = layout.is_additional(entry.name)
+        opened = None if is_additional else open_rows(self._run, entry, self._unrecognised)
         if opened is None:
-            self._unread.append(entry.name)
+            self._report_file(entry)
             return
         form, rows = opened
         if form is layout.DIGITAL_RETURNS or (
             form in (layout.DIGITAL, *PARTS) and "return" in entry.base_name.lower()
         ):
-            self._unread.append(entry.name)
             self._run.left_out("refunds", "digital_return", sum(1 for _ in rows))
             return
         name = layout.batch_of(entry.name)
@@ -99,6 +98,19 @@ class Reader:
             raise
         self._run.progress(f"{entry.name}: {read} rows read, {rejected} of them rejected")
 
+    def _report_file(self, entry: Entry) -> None:
+        if reason := layout.why_left_out(entry.name):
+            self._run.left_out("orders", f"{reason}_file")
+        elif self._batches or layout.is_in_an_export(entry.name):
+            self._unrecognised.keep_file(entry)
+        else:
+            self._unrecognised.name_file(entry.name, self._source.name)
+
+    def _report(self, parts: Iterable[Part], owner: Owner) -> None:
+        for path, value, place in parts:
+            self._unrecognised.file, _, line = place.rpartition(", ")
+            report_cell(self._unrecognised, Unknown(path, value), line, owner)
+
     def _take(self, batch: Batch, form: Form, rows: Iterable[RawRow]) -> tuple[int, int]:
         stream = "refunds" if form is layout.REFUNDS else "order_items"
         read = rejected = 0
@@ -111,7 +123,9 @@ class Reader:
             except BadValue as error:
                 rejected += 1
                 batch.short_orders.add(cells.code("Order ID") or "")
-                self._gap(stream, "malformed_row", row, f"{error}. The row was not stored")
+                reason = "unknown_status" if isinstance(error, UnknownStatus) else "malformed_row"
+                self._gap(stream, reason, row, f"{error}. The row was not stored")
+                self._report([Part("row", row.content, row.place)], (stream, {}))
             else:
                 if cells.faults:
                     problem = f"{'; '.join(cells.faults)}. The row was stored without it"
@@ -130,16 +144,22 @@ class Reader:
         elif form is layout.RETURNS:
             if asin := cells.asin():
                 self._history.add_return(cells.order_id(), asin)
+                self._report(row.unknown, ("orders", {"id": cells.order_id()}))
+            else:
+                self._run.left_out("order_items", "return_without_asin")
         elif form is layout.REFUNDS:
             if refund := completed_refund(cells):
                 batch.refunds[refund.order_id].append(refund)
                 batch.latest = max(batch.latest, refund.refunded)
+                self._report(row.unknown, ("refunds", refund_record(refund)))
             else:
                 self._run.left_out("refunds", "not_completed")
         else:
             line = retail_line(cells) if form is layout.RETAIL else digital_line(cells)
+            unreadable = (unknown_cell(*cell) for cell in cells.unreadable.items())
+            line.unknown = [*row.unknown, *(Part(*cell, row.place) for cell in unreadable)]
             batch.latest = max(batch.latest, line.ordered or "", line.shipped or "")
-            batch.settled_rows += line.status != "Authorized"
+            batch.final_rows += line.status != "Authorized"
             staged = (batch.name, line.order_id, encode(line))
             self._db.execute("INSERT INTO staged VALUES (?, ?, ?)", staged)
 
@@ -148,7 +168,7 @@ class Reader:
         export = max(b.latest for b in self._batches.values() if b.root == batch.root)
         saved = max(0, *(file.modified for file in self._source.files))
         return (
-            f"{batch.latest:20} {export:20} {batch.settled_rows:09} {saved:016.3f} "
+            f"{batch.latest:20} {export:20} {batch.final_rows:09} {saved:016.3f} "
             f"{ORIGIN}{self._source.fingerprint[:16]} {batch.name}"
         )
 
@@ -161,6 +181,10 @@ class Reader:
         ranks = {name: self._rank(batch) for name, batch in self._batches.items()}
         differing: dict[str, int] = defaultdict(int)
         for batch, lines in self._orders():
+            if any(line.unknown for line in lines):
+                for key, line in list(keyed_items(lines)):
+                    self._report(line.unknown, ("order_items", {"id": key}))
+                    line.unknown = []
             row_lost = lines[0].order_id in batch.short_orders
             # What may lack rows never replaces an order that was read whole.
             rank = f"{not (row_lost or batch.damaged):d} {ranks[batch.name]}"

@@ -1,13 +1,22 @@
 """Recognises one file by its header, and gives its rows, whether it is CSV or JSON."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..kit import Entry, InputError, Run, decode_text, json_items
+from ..kit import Entry, InputError, Reading, Run, decode_text, json_items
 from ..kit.errors import cut_off
-from ..kit.tables import Form, Header, find_header, lacks_columns, missing_columns, open_table
-from .cells import Spelling
+from ..kit.shapes import Unknown
+from ..kit.tables import (
+    Form,
+    Header,
+    find_header,
+    lacks_columns,
+    missing_columns,
+    open_table,
+    unknown_cell,
+)
+from .cells import Part, Spelling, is_null
 from .layout import DIGITAL_RETURNS, FORMS, OTHER_FORMATS, RETAIL_SIGN, must_be_read
 
 _JSON_LIST = re.compile(r"\s*\[\s*[{\]]")
@@ -20,9 +29,13 @@ class RawRow(NamedTuple):
     cells: dict[str, str]
     spelling: Spelling
     problem: str | None
+    content: object = None  # As written, to be kept if the row cannot be read.
+    unknown: Sequence[Part] = ()
 
 
-def open_rows(run: Run, entry: Entry) -> tuple[Form, Iterator[RawRow]] | None:
+def open_rows(
+    run: Run, entry: Entry, unrecognised: Reading
+) -> tuple[Form, Iterator[RawRow]] | None:
     """None for a file that holds nothing of ours."""
     head = decode_text(entry.head)
     spelling = Spelling(entry.name, run.options.get("date_order"))
@@ -34,7 +47,7 @@ def open_rows(run: Run, entry: Entry) -> tuple[Form, Iterator[RawRow]] | None:
             if form.positions(keys).keys() >= set(form.required):
                 return form, _json_rows(entry, form, spelling)
     elif header := find_header(entry.head, forms):
-        return header.form, _csv_rows(run, entry, header, spelling)
+        return header.form, _csv_rows(run, entry, header, spelling, unrecognised)
     _refuse_if_it_matters(entry, head)
     return None
 
@@ -62,7 +75,9 @@ def _refuse_if_it_matters(entry: Entry, head: str) -> None:
     )
 
 
-def _csv_rows(run: Run, entry: Entry, header: Header, spelling: Spelling) -> Iterator[RawRow]:
+def _csv_rows(
+    run: Run, entry: Entry, header: Header, spelling: Spelling, unrecognised: Reading
+) -> Iterator[RawRow]:
     with open_table(entry, header, run.work_dir) as table:
         last = 0
         cut = False
@@ -73,13 +88,22 @@ def _csv_rows(run: Run, entry: Entry, header: Header, spelling: Spelling) -> Ite
         except InputError:  # The second pass raises it again, after the rows before the cut.
             cut = True
         spelling.dates.decide()
+        for line in table.above_header():
+            if line.problem:
+                place = f"{entry.name}, line {line.number}"
+                yield RawRow(place, {}, spelling, line.problem, line.values)
+            else:
+                unrecognised.file = entry.name
+                unrecognised.keep("line above the header", table.text(line), f"line {line.number}")
         for line in table:
             problem = line.problem
             if 0 < len(line.values) < header.width:  # Amazon fills every cell.
                 if line.number == last and not cut:
                     raise cut_off(entry.name, f"in the record at line {last}")
                 problem = f"it has {len(line.values)} fields under {header.width} headings"
-            yield RawRow(f"{entry.name}, line {line.number}", line.cells, spelling, problem)
+            place = f"{entry.name}, line {line.number}"
+            unknown = _parts(table.unknown(line), place)
+            yield RawRow(place, line.cells, spelling, problem, line.values, unknown)
         run.left_out("order_items", "row_of_sums", table.total_rows)
 
 
@@ -87,13 +111,25 @@ def _json_rows(entry: Entry, form: Form, spelling: Spelling) -> Iterator[RawRow]
     spelling.amounts.see("0.5")  # JSON has only the decimal point.
     keys: list[str] = []
     positions: dict[str, int] = {}
+    unknown_keys: list[str] = []
     for number, item, _ in json_items(entry.text(), entry.name, parse_float=str):
         place = f"{entry.name}, item {number}"
         if not isinstance(item, dict):
-            yield RawRow(place, {}, spelling, "it is no JSON object")
+            yield RawRow(place, {}, spelling, "it is no JSON object", item)
             continue
         if list(item) != keys:
             keys = list(item)
             positions = form.positions(keys)
+            unknown_keys = list(form.unknown(keys).values())
         values = ["" if value is None else str(value).strip() for value in item.values()]
-        yield RawRow(place, {name: values[at] for name, at in positions.items()}, spelling, None)
+        cells = {name: values[at] for name, at in positions.items()}
+        unknown = _parts([unknown_cell(key, item[key]) for key in unknown_keys], place)
+        yield RawRow(place, cells, spelling, None, item, unknown)
+
+
+def _parts(cells: list[Unknown], place: str) -> list[Part]:
+    return [
+        Part(path, value, place)
+        for path, value in cells
+        if not (isinstance(value, str) and is_null(value))
+    ]

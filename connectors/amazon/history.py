@@ -54,7 +54,7 @@ class History:
         self._changed.add(order_id)
 
     def _note_sums(self, lines: list[Line], *, row_lost: bool) -> None:
-        """The file's own figures, taken from its rows and not from the records."""
+        """The file's own totals, taken from its rows and not from the records."""
         order_id, year = lines[0].order_id, (ordered_at(lines) or "")[:4]
         in_total = not row_lost and len({line.currency for line in lines if line.owed}) < 2
         self.db.execute("DELETE FROM amazon_sums WHERE order_id = ?", (order_id,))
@@ -81,7 +81,7 @@ class History:
         self.db.execute("INSERT OR IGNORE INTO amazon_returns VALUES (?, ?)", (order_id, asin))
         self._changed.add(order_id)
 
-    def settle(self) -> None:
+    def derive_records(self) -> None:
         """Derive the records only now, as an order's refunds may be in another source."""
         for order_id in sorted(self._changed):
             self._derive(order_id)

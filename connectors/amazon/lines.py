@@ -4,7 +4,7 @@ import msgspec
 
 from ..kit.money import BadValue
 from ..kit.tables import fold
-from .cells import Cells
+from .cells import Cells, Part
 
 
 class Line(msgspec.Struct, omit_defaults=True):
@@ -25,6 +25,7 @@ class Line(msgspec.Struct, omit_defaults=True):
     gift: bool = False
     digital_item: str | None = None  # Digital rows with one value are the parts of one item.
     details: dict[str, str] = {}  # Text that goes to the records as it is, by their field names.
+    unknown: list[Part] = []  # Reported once the item has its key, and not stored with it.
 
     @property
     def cancelled(self) -> bool:
@@ -60,9 +61,15 @@ _DIGITAL_DETAILS = {
     "website": "Marketplace",
     "seller": "Seller Of Record",
     "payment": "Payment Information",
+    "gift_message": "Gift Message",
 }
 _GIFT_COLUMNS = ("Gift Message", "Gift Sender Name", "Gift Recipient Contact Details")
+_NOT_REFUNDED = ("pending", "failed", "declined", "cancelled", "canceled")
 _STATUSES = {"closed": "Closed", "authorized": "Authorized", "success": "SUCCESS"}
+
+
+class UnknownStatus(BadValue):
+    """The row may or may not be money that moved."""
 
 
 def _details(row: Cells, columns: dict[str, str]) -> dict[str, str]:
@@ -121,11 +128,11 @@ def digital_line(row: Cells) -> Line:
 
 def completed_refund(row: Cells) -> Refund | None:
     order_id, currency = row.order_id(), row.code("Currency")
-    if (
-        fold(row.text("Payment Status") or row.text("Reversal Status") or "completed")
-        != "completed"
-    ):
+    status = fold(row.text("Payment Status") or row.text("Reversal Status") or "completed")
+    if status in _NOT_REFUNDED:
         return None
+    if status != "completed":
+        raise UnknownStatus("its status is not one that is known")
     refunded = row.moment("Refund Date") or row.moment("Creation Date")
     amount = row.amount("Refund Amount", currency)
     if refunded is None or amount is None:
@@ -138,8 +145,10 @@ def whole_items(lines: list[Line]) -> list[Line]:
     items: dict[tuple[object, ...], Line] = {}
     for position, line in enumerate(lines):
         key = (position,) if line.digital_item is None else (line.digital_item, line.currency)
-        if (first := items.setdefault(key, line)) is not line and line.total is not None:
-            first.total = (first.total or 0) + line.total
+        if (first := items.setdefault(key, line)) is not line:
+            first.unknown += [part for part in line.unknown if part not in first.unknown]
+            if line.total is not None:
+                first.total = (first.total or 0) + line.total
     return list(items.values())
 
 

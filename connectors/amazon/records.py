@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
 from ..kit import Json, encode
@@ -80,18 +80,24 @@ def _product(line: Line) -> str:
     return line.asin or " ".join(unicodedata.normalize("NFKC", line.name or "").casefold().split())
 
 
-def item_records(lines: list[Line], returned_asins: set[str], *, refunded: bool) -> list[Json]:
-    records = []
+def keyed_items(lines: list[Line]) -> Iterator[tuple[str, Line]]:
     numbers: Counter[str] = Counter()
-    day = _day(ordered_at(lines))
     # The last part makes the numbering independent of the order of rows in the file.
     for line in sorted(lines, key=lambda x: (x.shipped or "~", x.total or 0, encode(x))):
         product = _product(line)
+        yield f"{line.order_id}|{product}|{numbers[product]}", line
+        numbers[product] += 1
+
+
+def item_records(lines: list[Line], returned_asins: set[str], *, refunded: bool) -> list[Json]:
+    records = []
+    day = _day(ordered_at(lines))
+    for key, line in keyed_items(lines):
         store = _STORE.fullmatch(line.details.get("website", "").lower())
         named = line.asin in returned_asins or (refunded and len(lines) == 1)
         records.append(
             {
-                "id": f"{line.order_id}|{product}|{numbers[product]}",
+                "id": key,
                 "order_id": line.order_id,
                 "order_date": day,
                 "asin": line.asin,
@@ -113,7 +119,6 @@ def item_records(lines: list[Line], returned_asins: set[str], *, refunded: bool)
                 "refund_status": "Completed" if named and refunded else None,
             }
         )
-        numbers[product] += 1
     return records
 
 

@@ -30,7 +30,8 @@ _OLD_CHECKING = tables.Form(
     required=("Type", "Post Date", "Description", "Amount", "Check or Slip #"),
 )
 FORMS = (_CARD, _OLD_CARD, _CHECKING, _OLD_CHECKING)
-_NAME = re.compile(r"Chase(\d{4})_Activity(?:(\d{8})_(\d{8}))?(?:_(\d{8}))?", re.IGNORECASE)
+_DETAILS = ("", "debit", "credit", "dslip", "check")  # They repeat the sign and the type.
+_NAME = re.compile(r"Chase(\d{4})_Activity(?:_?(\d{8})_(\d{8}))?(?:_?(\d{8}))?", re.IGNORECASE)
 
 
 def digits_in_name(name: str) -> str | None:
@@ -89,11 +90,12 @@ def _join_description(table: tables.Table, row: tables.Line) -> tables.Line:
     # `-1,299.00` without quotes would otherwise be read as 299.00.
     if len(values) <= width or re.fullmatch(r"-?\$?\d+(\.\d+)?", values[-2].strip()):
         return row
-    mended = {
+    fixed = {
         "Description": ", ".join(values[width - 2 : -1]).strip(),
         "Amount": values[-1].strip(),
     }
-    return row._replace(cells=row.cells | mended, problem=None)
+    joined = [*values[: width - 2], *fixed.values()]
+    return row._replace(cells=row.cells | fixed, values=joined, problem=None)
 
 
 def _card_line(row: Cells, made: str) -> Line:
@@ -112,8 +114,14 @@ def _card_line(row: Cells, made: str) -> Line:
 
 
 def _bank_line(table: tables.Table, row: Cells, posted: str) -> Line:
-    is_check = tables.fold(row["Details" if table.form is _CHECKING else "Type"]) == "check"
-    number = row["Check or Slip #"].removesuffix(".0").lstrip("0") if is_check else None
+    kind = tables.fold(row["Details" if table.form is _CHECKING else "Type"])
+    is_check = kind == "check"
+    if table.form is _CHECKING and kind not in _DETAILS:
+        row.unrecognised("Details")
+    slip = row["Check or Slip #"].removesuffix(".0")
+    if slip and not (is_check or slip.isdigit()):  # A deposit slip's number is left out.
+        row.unrecognised("Check or Slip #")
+    number = slip.lstrip("0") if is_check else None
     balance = row.cents("Balance") if table.has("Balance") and row["Balance"] else None
     return Line(
         row.day(posted),

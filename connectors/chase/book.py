@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from ..kit import Json
 from ..kit.books.book import Book
 from ..kit.books.documents import Document
-from ..kit.books.merge import Transaction, merge, piles_of
+from ..kit.books.merge import Transaction, merge, rows_by_form
 from ..kit.books.periods import DAY, POSTING_DELAY, Period, union
 from .balances import ledger_points, running_points
 from .provisional import Provisional
@@ -14,12 +14,14 @@ from .provisional import Provisional
 
 def keep(book: Book) -> None:
     account = book.account
-    piles = piles_of("qfx", "csv", "old_csv")
+    by_form = rows_by_form("qfx", "csv", "old_csv")
     provisional = Provisional(account.documents)
     for document in account.documents:
-        piles[document.form].add(provisional.standing(document), document.window)
+        lines = provisional.current_lines(document)
+        book.mark_ids(document, lines)
+        by_form[document.form].add(lines, document.window)
     book.windows += [document.window for document in account.documents if document.window]
-    transactions = merge(account.id, piles, slack=timedelta())
+    transactions = merge(account.id, by_form, slack=timedelta())
     downloads = [document for document in account.documents if document.form == "qfx"]
     currency = downloads[-1].currency if downloads else "USD"
 
@@ -34,7 +36,7 @@ def keep(book: Book) -> None:
     balances = {d.facts["balance_time"]: d for d in downloads if d.facts["balance_time"]}
     newest = balances[max(balances)] if balances else None
     book.rows["accounts"] = [book.account_row() | _latest_balance(book, newest, currency)]
-    book.rows["transactions"] = (_transaction(book, name, currency, t) for t in transactions)
+    book.set_transactions(transactions, lambda each: _transaction(book, name, currency, each))
     book.rows["balances"] = [
         {
             "id": f"{account.id}|{time}",

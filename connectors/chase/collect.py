@@ -17,7 +17,7 @@ def collect(run: Run) -> None:
 
 def _read(file: BankFile) -> list[Document] | None:
     if file.is_pdf or file.entry.head.lstrip().startswith(b"!Type:"):
-        file.run.left_out("transactions", "pdf_file" if file.is_pdf else "qif_file")
+        file.leave_out("pdf_file" if file.is_pdf else "qif_file")
         return None
     if is_ofx(file.entry.head):
         documents = read_qfx(file)

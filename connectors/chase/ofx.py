@@ -11,6 +11,11 @@ from ..kit.errors import cut_off
 _START = re.compile(r"\s*(OFXHEADER\s*:|(<\?xml[^>]*>\s*)?<\??OFX\b)", re.IGNORECASE)
 _TOKEN = re.compile(r"<!\[CDATA\[|<!--|<(/?)([A-Za-z][\w.]*) ?(/?)>")
 _CLOSERS = {"<![CDATA[": "]]>", "<!--": "-->"}
+_HEADER = re.compile(
+    r"<\?(?:xml|OFX)\b[^<>]*>|(?:OFXHEADER|DATA|VERSION|SECURITY|ENCODING|CHARSET|COMPRESSION"
+    r"|OLDFILEUID|NEWFILEUID) *: *[\w.-]*",
+    re.IGNORECASE,
+)
 _MAX_DEPTH = 50
 _ENTITY = re.compile(r"&(amp|lt|gt|quot|apos|nbsp|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 _NAMED = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'", "nbsp": " "}
@@ -27,6 +32,7 @@ class Element(msgspec.Struct, gc=False):
     leaves: dict[str, str] = {}
     children: list["Element"] = []
     amounts: int = 0  # Its own TRNAMT tags, of which `leaves` has only the first.
+    extras: list[tuple[str, str]] = []  # Repeated leaves, and `text` outside any leaf.
 
     def find(self, *names: str) -> Iterator["Element"]:
         """The aggregates of these names, at any depth."""
@@ -82,11 +88,13 @@ def parse(text: str, place: str) -> Element:
         closes, name, empty = token.groups()
         if leaf:
             value += unescape(text[position : token.start()]) + literal
+        elif stray := (text[position : token.start()] + literal).strip():
+            _add_text(open_elements[-1], stray)
         position = end
         if not name:
             continue
-        if leaf:
-            open_elements[-1].leaves.setdefault(leaf, value.strip())
+        if leaf and open_elements[-1].leaves.setdefault(leaf, value := value.strip()) != value:
+            open_elements[-1].extras.append((leaf, value))
         name, leaf, value = name.upper(), "", ""
         if empty:
             continue
@@ -109,4 +117,10 @@ def parse(text: str, place: str) -> Element:
                 raise InputError("invalid_qfx", place, f"{problem} Download it again.")
     if len(open_elements) > 1 or not root.children:
         raise cut_off(place, "before </OFX>")
+    _add_text(root, text[position:])
     return root
+
+
+def _add_text(element: Element, text: str) -> None:
+    if rest := (text if element.name else _HEADER.sub("", text)).strip("\0\x1a\ufeff \t\r\n"):
+        element.extras.append(("text", rest))

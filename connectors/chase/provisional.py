@@ -8,7 +8,7 @@ from ..kit.books.periods import Period
 from .balances import chain
 
 
-class _Reach(NamedTuple):
+class _Extent(NamedTuple):
     as_of: date
     settled: tuple[date, int]  # Its last settled day, and that day's number of rows.
     opening: int | None
@@ -18,10 +18,10 @@ class _Reach(NamedTuple):
 class Provisional:
     def __init__(self, documents: list[Document]) -> None:
         self._documents = documents
-        self._reaches: dict[int, _Reach] = {}
+        self._extents: dict[int, _Extent] = {}
 
-    def standing(self, document: Document) -> list[Line]:
-        """Its lines, without the unsettled ones that a later file speaks for."""
+    def current_lines(self, document: Document) -> list[Line]:
+        """Its lines, without the unsettled ones that a later file replaces."""
         lines = document.lines()
         if not any(line.provisional for line in lines):
             return lines
@@ -34,12 +34,12 @@ class Provisional:
         ]
 
     def _after(self, document: Document, other: Document) -> Period | None:
-        """The days for which `other` has the later word."""
+        """The days for which `other` is the more recent."""
         if other is document or not other.window or other.as_of < document.as_of:
             return None
         if other.form == "qfx":
             return other.window if other.as_of > document.as_of else None
-        ours, theirs = self._reach(document), self._reach(other)
+        ours, theirs = self._extent(document), self._extent(other)
         if (theirs.as_of, theirs.settled) <= (ours.as_of, ours.settled):
             return None
         if ours.closing is not None and theirs.opening == ours.closing:
@@ -47,12 +47,12 @@ class Provisional:
             return Period(min(ours.settled[0], other.window.first), other.window.last)
         return other.window
 
-    def _reach(self, document: Document) -> _Reach:
-        if id(document) not in self._reaches:
-            reach = _Reach(document.as_of, (date.min, 0), None, None)
+    def _extent(self, document: Document) -> _Extent:
+        if id(document) not in self._extents:
+            extent = _Extent(document.as_of, (date.min, 0), None, None)
             if links := chain(document.lines()):
                 last = links[-1][0]
                 settled = (last, sum(day == last for day, _, _ in links))
-                reach = _Reach(document.as_of, settled, links[0][1], links[-1][2])
-            self._reaches[id(document)] = reach
-        return self._reaches[id(document)]
+                extent = _Extent(document.as_of, settled, links[0][1], links[-1][2])
+            self._extents[id(document)] = extent
+        return self._extents[id(document)]

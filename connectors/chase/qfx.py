@@ -11,6 +11,7 @@ from ..kit.books.documents import Document, Kind, Label, Line, collapse, filled,
 from ..kit.books.files import BankFile, plausible
 from ..kit.books.periods import Period
 from ..kit.money import BadValue, cents
+from .elements import ENTRIES, FOREIGN, content_of, unknown_in
 from .ofx import Element, parse
 
 _KINDS: dict[str, Kind] = {
@@ -18,7 +19,6 @@ _KINDS: dict[str, Kind] = {
     "SAVINGS": "savings",
     "MONEYMRKT": "money_market",
 }
-_ENTRIES = ("STMTTRN", "STMTTRNP")  # Posted and pending.
 _CODE_DIGITS = 6  # The most that OFX allows.
 _TIME = re.compile(r"\d{8}(?:(\d\d)(\d\d)(\d\d)?)?(?:\.\d+)? ?(?:\[([-+]?\d{1,2}(?:\.\d+)?))?")
 
@@ -41,6 +41,8 @@ def read_qfx(file: BankFile) -> list[Document]:
         problem = "it holds no statement of a bank or card account. Move it away."
         raise InputError("wrong_input", file.name, problem)
     _account_for_the_rest(file, root)
+    for (path, value), line in unknown_in(root):
+        file.note(path, value, f"the block at line {line}")
     return documents
 
 
@@ -51,20 +53,21 @@ def _account_for_the_rest(file: BankFile, root: Element) -> None:
     waiting = [(root, False)]
     while waiting:
         element, is_foreign = waiting.pop()
-        is_foreign |= element.name in ("INVSTMTRS", "LOANSTMTRS")
+        is_foreign |= element.name in FOREIGN
         waiting += [(child, is_foreign) for child in reversed(element.children)]
-        count = max(element.amounts, element.name in _ENTRIES)
+        count = max(element.amounts, element.name in ENTRIES)
         if not count or id(element) in read:
             continue
         if is_foreign:
             file.run.left_out("transactions", "loan_or_investment", count)
         else:
             problem = f"{count} transaction(s) in it are out of place, as a tag is missing"
-            file.reject(f"the block at line {element.line}", problem)
+            content = content_of(element) if element.name in ENTRIES else None
+            file.reject(f"the block at line {element.line}", problem, content)
 
 
 def _entries(statement: Element) -> Iterator[Element]:
-    return chain.from_iterable(map(statement.find, _ENTRIES))
+    return chain.from_iterable(map(statement.find, ENTRIES))
 
 
 def _document(file: BankFile, statement: Element) -> Document:
@@ -75,7 +78,11 @@ def _document(file: BankFile, statement: Element) -> Document:
         try:
             lines.append(_line(entry))
         except BadValue as error:
-            file.reject(f"transaction {number} at line {entry.line}", str(error))
+            place = f"transaction {number} at line {entry.line}"
+            file.reject(place, str(error), content_of(entry))
+            continue
+        for (path, value), line in unknown_in(entry):
+            lines[-1].unknown += (file.part(path, value, f"transaction {number} at line {line}"),)
     file.run.left_out("transactions", "pending", sum(1 for _ in statement.find("STMTTRNP")))
 
     ledger, available = statement.leaves_of("LEDGERBAL"), statement.leaves_of("AVAILBAL")

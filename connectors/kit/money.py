@@ -217,6 +217,6 @@ class Dates:
             "ambiguous_dates",
             self._place,
             f"the date at line {self._first_doubt} may have the month or the day first, and no "
-            "other date settles it. Set the option `date_order` to month_first or day_first, or "
+            "other date decides it. Set the option `date_order` to month_first or day_first, or "
             "use the file as it was downloaded.",
         )

@@ -13,12 +13,17 @@ from typing import NamedTuple
 
 from .archives import Entry
 from .errors import InputError, cut_off
+from .shapes import Unknown
 from .text import decode_text, open_text
+from .unrecognised import Owner, Reading
 
 _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 50
 _MAX_CELL_CHARS = 64 << 20
 _SEP_LINE = re.compile(r'"?sep=(.)', re.IGNORECASE)
+_PLAIN_HEADING = re.compile(r"(?!.*\d{4})[\w#&/()-]{1,30}(?: [\w#&/()-]{1,30}){0,5}")
+_WORD = re.compile(r"[a-z][a-z.-]+")
+_FLAGS = ("yes", "no", "true", "false")
 _TOTAL = re.compile(r"(grand |sub ?)?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -37,6 +42,7 @@ class Form:
     aliases: Mapping[str, str] = field(default_factory=dict)  # Another heading, to ours.
     # For a form with no header: accepts a row of data. The columns are then in the order given.
     first_row: Callable[[list[str]], bool] | None = None
+    left_out: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Columns, by reason.
 
     def positions(self, headings: Iterable[str]) -> dict[str, int]:
         """Where the columns that this form knows are. Of two with one name, the first counts."""
@@ -48,6 +54,30 @@ class Form:
                 found.setdefault(name, position)
         return found
 
+    def unknown(self, headings: Sequence[str]) -> dict[int, str]:
+        """The headings that are neither read nor left out, by position."""
+        read = set(self.positions(headings).values())
+        left_out = {fold(name) for names in self.left_out.values() for name in names}
+        return {
+            position: heading
+            for position, heading in enumerate(headings)
+            if position not in read and fold(heading) not in left_out
+        }
+
+
+def unknown_cell(heading: str, value: object) -> Unknown:
+    """Paths are shown in Dagster, so a heading that may be content goes with the value."""
+    if _PLAIN_HEADING.fullmatch(heading):
+        return Unknown(f"column.{heading}", value)
+    return Unknown("column.*", {heading: value} if heading else value)
+
+
+def report_cell(reading: Reading, part: Unknown, place: str, row: Owner) -> None:
+    """People type single words into spreadsheets, which `note` would take for codes."""
+    text = part.value.lower() if isinstance(part.value, str) else ""
+    is_word = _WORD.fullmatch(text) and text not in _FLAGS
+    (reading.keep if is_word else reading.note)(*part, place, row)
+
 
 class Header(NamedTuple):
     form: Form
@@ -55,6 +85,7 @@ class Header(NamedTuple):
     positions: dict[str, int]
     width: int
     lines_before_data: int
+    headings: Sequence[str] = ()
 
 
 class Line(NamedTuple):
@@ -73,7 +104,8 @@ def find_header(head: bytes, forms: Sequence[Form]) -> Header | None:
             if form.first_row is None:
                 positions = form.positions(values)
                 if all(name in positions for name in form.required):
-                    return Header(form, delimiter, positions, _width(values), number)
+                    width = _width(values)
+                    return Header(form, delimiter, positions, width, number, values[:width])
             elif len(values) >= len(form.required) and form.first_row(values):
                 names = (*form.required, *form.optional)
                 positions = {name: position for position, name in enumerate(names)}
@@ -124,9 +156,38 @@ class Table:
         self.place, self.header, self.form = place, header, header.form
         self.total_rows = 0  # Rows of sums that someone added, seen in the last pass.
         self._path = path
+        self._unknown = self.form.unknown(header.headings)
 
     def has(self, column: str) -> bool:
         return column in self.header.positions
+
+    def unknown(self, line: Line) -> list[Unknown]:
+        """Its filled cells under a heading that the form does not name, or under none."""
+        width, values = self.header.width, line.values
+        if not (self._unknown or any(values[width:])):
+            return []
+        positions = (*self._unknown, *range(width, len(values)))
+        return [
+            unknown_cell(self._unknown.get(at, ""), values[at].strip())
+            for at in positions
+            if at < len(values) and values[at].strip()
+        ]
+
+    def text(self, line: Line) -> str:
+        """The record as one text, for keeping one that cannot be read."""
+        return self.header.delimiter.join(line.values[: _width(line.values)]).strip()
+
+    def above_header(self) -> Iterator[Line]:
+        """Titles and notes. One that looks like a row of data has a `problem`."""
+        count = self.header.lines_before_data - bool(self.header.headings)
+        with self._path.open("rb") as file:
+            lines = list(islice(open_text(file), count))
+        for number, text in enumerate(lines, 1):
+            values = _split(text, self.header.delimiter)
+            filled = [value for value in values if value.strip()]
+            if filled and not (_SEP_LINE.match(text) or text.startswith("```")):
+                is_row = len(filled) >= len(self.form.required) and re.search(r"\d\.\d", text)
+                yield Line(number, {}, values, "it stands above the header" if is_row else None)
 
     def __iter__(self) -> Iterator[Line]:
         header = self.header
@@ -190,7 +251,8 @@ class Table:
                         yield number, _split(taken[0], delimiter), None
                     else:
                         last = number + len(taken) - 1
-                        yield number, [], f"a quote is not closed, which spoils it to line {last}"
+                        problem = f"a quote is not closed, which spoils it to line {last}"
+                        yield number, ["".join(taken)], problem
                 number += len(taken)
                 taken.clear()
 

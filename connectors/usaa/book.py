@@ -1,16 +1,15 @@
 """One account's rows, from all its exports and statements."""
 
 import re
-from bisect import bisect_left
 from collections import Counter
 from datetime import date
 
 from ..kit import Json
 from ..kit.books.book import Book
 from ..kit.books.documents import Document, Line
-from ..kit.books.merge import Key, Pile, Transaction, keyed, merge, piles_of
-from ..kit.books.periods import DAY, POSTING_DELAY
-from .exports import card_sign
+from ..kit.books.merge import Transaction, merge, rows_by_form
+from ..kit.books.periods import POSTING_DELAY
+from .exports import card_sign, has_positive_charges, pays_a_card
 from .proof import Statement, advice, choose_statements, prove_statements
 
 _CHECK = re.compile(r"\bCHECK *# *0*(\d+)", re.IGNORECASE)
@@ -18,20 +17,22 @@ _DROPPED = "dropped"
 
 
 def keep(book: Book) -> None:
-    piles = piles_of("csv", "legacy_csv", "statement")
+    by_form = rows_by_form("csv", "legacy_csv", "statement")
     for document in book.account.documents:
         if document.form != "statement" and (lines := _signed_lines(book, document)):
-            _add_export(piles[document.form], document, lines)
+            for lacking in by_form[document.form].add(lines, document.window):
+                lacking.details[_DROPPED] = document.digest
     statements = choose_statements(book)
     for statement in statements:
         lines = statement.document.lines()
         for line in lines:
             line.details["statement_id"] = statement.id
             line.details["source"] = f"pdf_statement_{statement.period.last:%Y-%m}"
-        piles["statement"].add(lines, statement.period)
-    book.windows += [window for pile in piles.values() for window in pile.windows]
+        book.mark_ids(statement.document, lines)
+        by_form["statement"].add(lines, statement.period)
+    book.windows += [window for form_rows in by_form.values() for window in form_rows.windows]
 
-    transactions = merge(book.account.id, piles, POSTING_DELAY)
+    transactions = merge(book.account.id, by_form, POSTING_DELAY)
     book.total("rows", "the distinct rows of all files", len(transactions))
     prove_statements(book, statements, [t.line for t in transactions if "statement" not in t.lines])
     sums: Counter[date] = Counter()
@@ -47,7 +48,7 @@ def keep(book: Book) -> None:
 
     name = book.account.name
     book.rows["accounts"] = [book.account_row()]
-    book.rows["transactions"] = (_transaction(book, name, each) for each in transactions)
+    book.set_transactions(transactions, lambda each: _transaction(book, name, each))
     book.rows["statements"] = [_statement(book, name, each) for each in statements]
     if book.account.kind == "credit_card":
         _add_billing(book, statements)
@@ -59,34 +60,46 @@ def keep(book: Book) -> None:
 
 
 def _signed_lines(book: Book, document: Document) -> list[Line]:
+    """An export's lines with money out negative. Empty, with a gap, if its sign is in doubt."""
     lines = document.lines()
-    if book.account.kind != "credit_card":
-        return lines
-    sign = card_sign(lines, book.options.get("card_charges"))
+    sign: int | None = 1
+    if book.account.kind == "credit_card":
+        sign = card_sign(lines, book.options.get("card_charges"))
+    elif _may_be_a_cards(book, document, lines):
+        message = (
+            "nothing ties this file to an account, and it looks like a card's export with its "
+            "charges positive, so its rows are held back. Move it to a folder of its own account, "
+            "such as credit-card-1234 or checking-1234."
+        )
+        return _hold_back(book, document, "account_unknown", message)
     if sign is None:
         message = (
-            f"{document.place}: this card export has no payment to show whether its charges are "
-            "positive or negative, so its rows are held back. Look at a purchase in it, and set "
-            "the option `card_charges` to positive or negative."
+            "this card export has no payment to show whether its charges are positive or "
+            "negative, so its rows are held back. Look at a purchase in it, and set the option "
+            "`card_charges` to positive or negative."
         )
-        book.gap("card_sign_unknown", message, document.window, document.place)
-        book.windows += [document.window] if document.window else []  # It has a gap of its own.
-        return []
+        return _hold_back(book, document, "card_sign_unknown", message)
     for line in lines:
         line.cents *= sign
+    book.mark_ids(document, lines, sign)
     return lines
 
 
-def _add_export(pile: Pile, document: Document, lines: list[Line]) -> None:
-    """Marks the older rows that this export lacks strictly inside its own dates."""
-    assert document.window
-    if pile.lines:
-        older: list[Key] = sorted(pile.lines)
-        start = bisect_left(older, (document.window.first + DAY,))
-        stop = bisect_left(older, (document.window.last,))
-        for key in set(older[start:stop]).difference(key for key, _ in keyed(lines)):
-            pile.lines[key].details[_DROPPED] = document.digest
-    pile.add(lines, document.window)
+def _may_be_a_cards(book: Book, document: Document, lines: list[Line]) -> bool:
+    """A folder's name does not vouch for a file if a card's statement lies in it too."""
+    cards = [account for account in book.others if account.kind == "credit_card"]
+    if book.account.is_unnamed and not book.account.kind:
+        suspect = bool(cards) or any(pays_a_card(line) and line.cents < 0 for line in lines)
+    else:
+        folders = {other.place.rpartition("/")[0] for card in cards for other in card.documents}
+        suspect = not document.label.is_loose and document.place.rpartition("/")[0] in folders
+    return suspect and has_positive_charges(lines)
+
+
+def _hold_back(book: Book, document: Document, reason: str, message: str) -> list[Line]:
+    book.gap(reason, f"{document.place}: {message}", document.window, document.place)
+    book.windows += [document.window] if document.window else []  # It has a gap of its own.
+    return []
 
 
 def _dated(transaction: Transaction) -> Line:
@@ -107,6 +120,7 @@ def _transaction(book: Book, account_name: str, transaction: Transaction) -> Jso
         "currency": "USD",
         "description": line.details.get("description") or line.text or None,
         "original_description": line.text or None,
+        "statement_description": dated.text or None if "statement" in transaction.lines else None,
         "category": line.details.get("category"),
         "check_number": check[1] if check else None,
         "reference_number": dated.details.get("reference_number"),
@@ -133,6 +147,7 @@ def _statement(book: Book, account_name: str, statement: Statement) -> Json:
         "pdf_sha256": document.digest,
         "pdf_text_sha256": document.facts["text_sha256"],
         "pdf_page_count": document.facts["pages"],
+        "other_text": document.facts.get("other_text"),
     }
 
 

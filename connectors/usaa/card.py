@@ -1,7 +1,7 @@
 """The credit card statement."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..kit.books.documents import filled
 from ..kit.money import BadValue
@@ -43,8 +43,12 @@ class Row:
     card: str | None
     text: str = ""
     owed: int | None = None
+    printed: list[str] = field(default_factory=list)
 
-    def go_on(self, line: str) -> None:
+    def extend(self, line: str, start: int = 0) -> None:
+        """Add a printed line, whose text begins at `start`."""
+        self.printed.append(line)
+        line = line[start:]
         if self.owed is None and (found := _ENDS_IN_AMOUNT.fullmatch(line)):
             line, self.owed = found[1], amount(found[2])
         self.text = f"{self.text} {line}".strip()
@@ -67,6 +71,7 @@ def read(pages: list[Page], head: Heading, body: Body) -> None:
     for number, row in enumerate(rows(pages, body.faults), 1):
         if row.owed is None:
             raise BadValue(f"row {number} has no amount")
+        body.printed_rows += row.printed
         if not row.owed and row.section == "interest charged":
             continue
         posted = day_up_to(head.last, row.days[1]) if row.days else head.last
@@ -81,7 +86,7 @@ def rows(pages: list[Page], faults: list[str]) -> list[Row]:
     found: list[Row] = []
     section, card, totalled = "", None, 0
     for page in pages:
-        row = None  # The one that the next line may go on with.
+        row = None  # The one that the next line may continue.
         for line in (" ".join(line.split()) for line in page):
             if title := _SECTION.fullmatch(line):
                 row = None
@@ -94,7 +99,7 @@ def rows(pages: list[Page], faults: list[str]) -> list[Row]:
                 section, card, totalled, row = "", None, len(found), None
             elif dated := _ROW.fullmatch(line):
                 row = Row(section, (dated[1], dated[2]), card)
-                row.go_on(dated[3] or "")
+                row.extend(line, dated.end(2) + 1)
                 found.append(row)
             elif holder := _HOLDER.fullmatch(line):
                 card, row = holder[2], None
@@ -104,10 +109,10 @@ def rows(pages: list[Page], faults: list[str]) -> list[Row]:
                 row = None
             elif section == "interest charged" and _is_undated_interest(line, row):
                 row = Row(section, None, None)
-                row.go_on(line)
+                row.extend(line)
                 found.append(row)
             elif row:
-                row.go_on(line)
+                row.extend(line)
     return found
 
 

@@ -53,7 +53,7 @@ def read(pages: list[Page], head: Heading, body: Body) -> None:
         if not money:
             raise BadValue(f"{place} has no amount")
         if edge := _EDGE.match(row[0]):
-            # What follows its first line of figures may be the rest of a row that lost its date.
+            # What follows its first line of amounts may be the rest of a row that lost its date.
             balance = amount(next(filter(None, map(_DOLLARS.findall, row)))[-1])
             if edge[1].lower() == "ending":
                 body.closing = balance
@@ -67,11 +67,12 @@ def read(pages: list[Page], head: Heading, body: Body) -> None:
             body.faults.append(f"the balance of {place} does not follow from the one before")
         description = " ".join(word for at, word in enumerate(words) if at and at not in used)
         body.add(day_within(head, words[0]), cents, description, balance=after)
+        body.printed_rows += row
         balance = after
 
 
 def _table(page: Page, head: Heading) -> Iterator[str]:
-    """The page without its furniture, which can land inside a row."""
+    """The page without its header and footer, which can land inside a row."""
     lines = [" ".join(line.split()) for line in page if line.strip()]
     start = next((at + 1 for at, line in enumerate(lines) if _COLUMNS.match(line)), 0)
     if any(_ROW.match(line) and _DOLLARS.search(line) for line in lines[:start]):
@@ -125,7 +126,7 @@ def _amounts(words: list[str], money: list[int], before: int) -> tuple[int, int,
     if len(money) == 1:  # A row without an amount, such as a fee that was waived.
         unused = {at for at in (money[0] - 2, money[0] - 1) if words[at] in _UNUSED_COLUMN}
         return 0, amount(words[money[0]]), {*money, *unused}
-    # Descriptions can hold dollar figures, before the columns or after them.
+    # Descriptions can hold dollar amounts, before the columns or after them.
     pairs = list(pairwise(money))[::-1]
     fits = (p for p in pairs if abs(amount(words[p[1]]) - before) == abs(amount(words[p[0]])))
     size_at, balance_at = next(fits, pairs[0])

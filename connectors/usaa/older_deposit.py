@@ -41,6 +41,7 @@ class Row(NamedTuple):
     day: str
     cents: int
     text: list[str]
+    printed: list[str]
 
 
 def heading(page: Page) -> Heading | None:
@@ -59,6 +60,7 @@ def read(pages: list[Page], head: Heading, body: Body) -> None:
     )
     for row in rows(pages):
         body.add(day_within(head, row.day), row.cents, " ".join(row.text))
+        body.printed_rows += row.printed
     debits = [-line.cents for line in body.lines if line.cents < 0]
     credits = [line.cents for line in body.lines if line.cents > 0]
     if (len(credits), sum(credits)) != (credit_count, credited):
@@ -74,20 +76,26 @@ def rows(pages: list[Page]) -> list[Row]:
     found: list[Row] = []
     section = ""
     for page in pages:
-        row_indent = None  # Set while the lines that follow may go on with the last row.
+        row_indent = None  # Set while the lines that follow may continue the last row.
         for line, indent, is_indented_page in _indented(page):
             if line.upper().startswith("ACCOUNT BALANCE SUMMARY"):
                 return found  # Its dates and balances look like rows.
             if title := _SECTION.fullmatch(line):
                 section, row_indent = title[1].upper(), None
             elif section == "CHECKS" and _CHECK.match(line):
+                is_all_checks = not _CHECK.sub("", line).strip()
                 found += [
-                    Row(day, -amount(after or before), [f"CHECK # {number or last}"])
+                    Row(
+                        day,
+                        -amount(after or before),
+                        [f"CHECK # {number or last}"],
+                        [line] * is_all_checks,
+                    )
                     for day, number, after, before, last in _CHECK.findall(line)
                 ]
             elif section and (row := _ROW.fullmatch(line)):
                 sign = 1 if section.startswith("DEPOSITS") else -1
-                found.append(Row(row[1], sign * amount(row[2]), [row[3] or ""]))
+                found.append(Row(row[1], sign * amount(row[2]), [row[3] or ""], [line]))
                 row_indent = indent
             elif _COLUMNS.match(line):
                 row_indent = indent if found and is_indented_page else None  # After a page break.
@@ -95,6 +103,7 @@ def rows(pages: list[Page]) -> list[Row]:
                 row_indent = None
             elif row_indent is not None and (indent > row_indent or not is_indented_page):
                 found[-1].text.append(line)
+                found[-1].printed.append(line)
     return found
 
 

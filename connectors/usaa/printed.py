@@ -32,6 +32,7 @@ class Body:
     closing: int | None = None
     faults: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
+    printed_rows: list[str] = field(default_factory=list)  # The lines that the rows were read from.
 
     def add(self, day: date, cents: int, text: str, **more: Any) -> None:
         self.lines.append(Line(day, cents, collapse(text), "", **more))

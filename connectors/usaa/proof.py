@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..kit import Total
 from ..kit.books.book import Book
-from ..kit.books.documents import Document, Line
+from ..kit.books.documents import Document, Line, Part
 from ..kit.books.periods import DAY, POSTING_DELAY, Period, union
 
 _LONGEST_CYCLE = timedelta(38)
@@ -47,7 +47,7 @@ def choose_statements(book: Book) -> list[Statement]:
 
 
 def _report_unbalanced(book: Book, document: Document, *, has_sound_copy: bool) -> None:
-    """None of its rows land, so its figures are not met. The run goes on, or they would be lost."""
+    """None of its rows land, so its totals are not met. The run goes on, or they would be lost."""
     key = statement_id(book, document.as_of)
     message = (
         f"{document.place}: the statement that closes on {document.as_of} does not balance, as "
@@ -55,6 +55,10 @@ def _report_unbalanced(book: Book, document: Document, *, has_sound_copy: bool) 
         "if that fails too, please report it."
     )
     book.gap("statement_unbalanced", message, document.window, document.place)
+    place = f"the statement that closes on {document.as_of}"
+    book.parts.append(
+        (Part("statement", document.facts.get("other_text"), document.place, place), None)
+    )
     if document.window:
         book.windows.append(document.window)  # It has a gap of its own.
     label = "a statement that does not balance"

@@ -1,19 +1,21 @@
 """From a PDF to statements that balance, or that say why they do not."""
 
 import hashlib
+import re
+from collections import Counter
 from collections.abc import Callable
 from datetime import date, timedelta
 from typing import NamedTuple
 
 from ..kit import InputError
 from ..kit.books.accounts import kind_in
-from ..kit.books.documents import Document, Label, collapse, pack
+from ..kit.books.documents import Document, Label, Unread, collapse, pack
 from ..kit.books.files import BankFile
 from ..kit.books.periods import DAY, Period
 from ..kit.money import BadValue
 from . import card, deposit, older_deposit
 from .pdf import Page, read_pages
-from .printed import Body, Heading
+from .printed import DAY_IN_YEAR, Body, Heading
 
 
 class _Layout(NamedTuple):
@@ -25,10 +27,15 @@ class _Printed(NamedTuple):
     layout: _Layout
     head: Heading
     pages: list[Page]
+    cover: list[Page]  # Those of the file before its first heading.
 
 
 # Several times what a page's width holds. It bounds the time of every pattern of the layouts.
 _MAX_LINE_CHARS = 1000
+_LIKE_A_ROW = re.compile(
+    rf"{DAY_IN_YEAR} (?!(?:Beginning|Ending) Balance)(?=.*[a-z]{{3}}).*\.\d\d\b", re.I
+)
+_LONG_NUMBER = re.compile(r"\d(?:[ -]?\d){4,}+(?![.,/]\d)")
 _CARD = _Layout(card.heading, card.read)
 _LAYOUTS = (
     _Layout(deposit.heading, deposit.read),
@@ -50,7 +57,7 @@ def read_statements(file: BankFile) -> list[Document]:
             "Move it away; if it is one, please report its headings."
         )
         raise InputError("unknown_pdf", file.name, problem)
-    return [_document(*printed) for printed in statements]
+    return [_document(file, *printed) for printed in statements]
 
 
 def _split(pages: list[Page]) -> list[_Printed]:
@@ -64,7 +71,7 @@ def _split(pages: list[Page]) -> list[_Printed]:
         if layout and head and not (statements and _is_same(statements[-1].head, head)):
             if head.first and head.first > head.last:
                 raise BadValue("its period ends before it starts")
-            statements.append(_Printed(layout, head, []))
+            statements.append(_Printed(layout, head, [], [] if statements else pages[: number - 1]))
         if statements:
             statements[-1].pages.append(page)
     return statements
@@ -74,7 +81,9 @@ def _is_same(statement: Heading, page: Heading) -> bool:
     return page.last == statement.last and page.last_four in (None, statement.last_four)
 
 
-def _document(layout: _Layout, head: Heading, pages: list[Page]) -> Document:
+def _document(
+    file: BankFile, layout: _Layout, head: Heading, pages: list[Page], cover: list[Page]
+) -> Document:
     body = Body()
     try:
         layout.read(pages, head, body)
@@ -87,6 +96,11 @@ def _document(layout: _Layout, head: Heading, pages: list[Page]) -> Document:
     for line in body.lines:
         # Two like purchases of one day can post on either side of a closing day.
         line.key = f"{head.last} {line.text.upper()}"
+
+    other = _other_lines(cover + pages, [] if body.faults else body.printed_rows)
+    body.facts["other_text"] = "\n".join(other)
+    place = f"the statement that closes on {head.last}"
+    row_like = [] if body.faults else filter(_LIKE_A_ROW.match, other)
 
     text = collapse(" ".join(map(" ".join, pages)))
     kind = "credit_card" if layout is _CARD else kind_in(head.product or "") or "deposit"
@@ -104,8 +118,18 @@ def _document(layout: _Layout, head: Heading, pages: list[Page]) -> Document:
         closing=body.closing,
         facts=body.facts
         | {"pages": len(pages), "text_sha256": hashlib.sha256(text.encode()).hexdigest()},
+        unread=[Unread(file.part("statement line", line, place)) for line in row_like],
         fault=body.faults[0] if body.faults else None,
     )
+
+
+def _other_lines(pages: list[Page], printed_rows: list[str]) -> list[str]:
+    """Each line that is no part of a row, once, with long numbers cut to their last four digits."""
+    lines = Counter(collapse(line) for page in pages for line in page if line.strip())
+    return [
+        _LONG_NUMBER.sub(lambda number: "*" + re.sub(r"\D", "", number[0])[-4:], line)
+        for line in lines - Counter(map(collapse, printed_rows))
+    ]
 
 
 def _a_month_before(day: date) -> date:

@@ -6,6 +6,7 @@ from ..kit.http_errors import HttpFailure, RateLimited, within_rate_limit
 from ..kit.positions import open_positions
 from .endpoints import Endpoints, list_plans
 from .plan import read_plan
+from .replies import Replies
 from .store import SCHEMA, PlanStore
 
 YNAB = Service(
@@ -23,13 +24,14 @@ YNAB = Service(
 def collect(run: Run) -> None:
     try:
         with open_api(run, YNAB) as api, open_index(run, SCHEMA) as index:
-            rows = Rows(index)
+            rows, replies = Rows(index), Replies(index)
             with open_positions(index, api) as positions:
                 try:
-                    for plan in _plans_by_need(run, api, positions):
+                    for plan in _plans_by_need(run, api, replies, positions):
                         store = PlanStore(index, rows, plan["id"])
                         position = positions.setdefault(plan["id"], {})
-                        read_plan(run, Endpoints(api, plan["id"]), store, plan, position)
+                        endpoints = Endpoints(api, plan["id"], replies)
+                        read_plan(run, endpoints, store, plan, position)
                         position["turn"] = 1 + max(p.get("turn", 0) for p in positions.values())
                 except RateLimited as limit:
                     limit.leave_gaps(run, run.streams)
@@ -42,10 +44,10 @@ def collect(run: Run) -> None:
         limit.leave_gaps(run, run.streams)
 
 
-def _plans_by_need(run: Run, api: Api, positions: Json) -> list[Json]:
+def _plans_by_need(run: Run, api: Api, replies: Replies, positions: Json) -> list[Json]:
     """The longest unread comes first, so that a rate limit starves none."""
     try:
-        plans = list_plans(api)
+        plans = list_plans(api, replies)
     except HttpFailure as failure:
         if failure.status != 404:  # The documented reply for "no plans".
             raise

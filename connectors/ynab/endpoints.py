@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from ..kit import Json
+from ..kit import Json, Shape
 from ..kit.http import Api
 from ..kit.http_errors import HttpFailure
+from .replies import PLANS_DATA, STRUCTURE, WHOLE_PLAN_DATA, Replies
 
 # With no `since_date` YNAB gives one year, in deltas too, and does not say so.
 _EARLIEST_DATES = ("1900-01-01", "1970-01-01")
@@ -18,18 +19,21 @@ class Listing(NamedTuple):
     complete: bool  # What it lacks has been deleted.
 
 
-def list_plans(api: Api) -> list[Json]:
-    plans: list[Json] = _part(api.get("/plans").body, "/plans", list, "plans", "budgets")
+def list_plans(api: Api, replies: Replies) -> list[Json]:
+    body = api.get("/plans").body
+    plans: list[Json] = _part(body, "/plans", list, "plans", "budgets")
     if not all(isinstance(plan, dict) and isinstance(plan.get("id"), str) for plan in plans):
         raise _unexpected("/plans", "id for each plan")
+    replies.check_envelope("/plans", body, PLANS_DATA, is_delta=False)
+    replies.check_items("/plans", "", "budgets", plans)
     return plans
 
 
 class Endpoints:
     """`since` is a `server_knowledge` from an earlier reply, or None for everything."""
 
-    def __init__(self, api: Api, plan_id: str) -> None:
-        self._api = api
+    def __init__(self, api: Api, plan_id: str, replies: Replies) -> None:
+        self._api, self._plan_id, self._replies = api, plan_id, replies
         self._path = f"/plans/{quote(plan_id, safe='')}"
         self._earliest = _EARLIEST_DATES[0]
         self.today = api.identity.date.date().isoformat()
@@ -44,10 +48,12 @@ class Endpoints:
             return self._structure_in_parts(since)
         plan = _part(body, self._path, dict, "plan", "budget")
         knowledge = _part(body, self._path, int, "server_knowledge")
-        names = ("payees", "payee_locations", "accounts", "category_groups", "categories", "months")
+        self._replies.check_envelope(self._path, body, WHOLE_PLAN_DATA, is_delta=since is not None)
+        for name in STRUCTURE:
+            self._replies.check_items(self._path, self._plan_id, name, plan.get(name) or [])
         return {
             name: Listing(plan.get(name) or [], knowledge, since is None and name in plan)
-            for name in names
+            for name in STRUCTURE
         }
 
     def month(self, month: str) -> Json:
@@ -95,12 +101,18 @@ class Endpoints:
             if failure.status != 404:
                 raise
             return Listing([], None, complete=False)  # "Nothing found" deletes nothing.
-        items = _part(body, path, list, key or resource.rpartition("/")[2])
+        key = key or resource.rpartition("/")[2]
+        items = _part(body, path, list, key)
+        data = Shape("server_knowledge", whole=key)
+        self._replies.check_envelope(path, body, data, is_delta=since is not None)
+        self._replies.check_items(path, self._plan_id, key, items)
         return Listing(items, body["data"].get("server_knowledge"), since is None)
 
     def _one(self, resource: str, key: str) -> Json:
         path = f"{self._path}/{resource}"
-        return dict(_part(self._api.get(path).body, path, dict, key))
+        item = dict(_part(self._api.get(path).body, path, dict, key))
+        self._replies.check_items(path, self._plan_id, f"{key}s", [item])
+        return item
 
 
 def oldest_knowledge(listings: list[Listing]) -> int | None:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from ..kit import Json, Run
 from ..kit.http_errors import HttpFailure
 from . import records
-from .books import Books
 from .endpoints import Endpoints, Listing, oldest_knowledge
+from .reconciliation import Reconciliation
 from .store import MALFORMED, PlanStore
 
 # With more than this to fetch one by one, a single full request spares the hourly allowance.
@@ -36,18 +36,18 @@ class _Reader:
 
     def read(self) -> None:
         self._run.progress("Reading a plan")
-        # A category's figures are those of the current month, and a new month is no "change".
+        # A category's amounts are those of the current month, and a new month is no "change".
         same_month = self._position.get("month") == self._ynab.today[:7]
         knowledge = self._structure(self._position.get("structure") if same_month else None)
         if self._run.wants("transactions"):
             edited_meanwhile = self._transactions() != knowledge
-            books = Books(self._run, self._store)
-            if edited_meanwhile and not books.balance():
-                books.withdraw()  # In case the second reading is cut short.
+            reconciliation = Reconciliation(self._run, self._store)
+            if edited_meanwhile and not reconciliation.balances_agree():
+                reconciliation.withdraw()  # In case the second reading is cut short.
                 self._structure(self._position.get("structure"))
                 self._transactions()
-                books = Books(self._run, self._store)
-            books.state()
+                reconciliation = Reconciliation(self._run, self._store)
+            reconciliation.report()
         if self._run.wants("scheduled_transactions"):
             fetch = self._ynab.scheduled_transactions
             self._payments("scheduled_transactions", fetch, records.scheduled_transaction)

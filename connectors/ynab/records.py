@@ -2,15 +2,16 @@
 
 from ..kit import Json
 
-_ACCOUNT = """on_budget closed transfer_payee_id direct_import_linked direct_import_in_error
-    last_reconciled_at note debt_interest_rates debt_minimum_payments debt_escrow_amounts"""
-_MONTH_CATEGORY = """category_group_id hidden note budgeted activity balance goal_type goal_target
+ACCOUNT = """on_budget closed transfer_payee_id direct_import_linked direct_import_in_error
+    last_reconciled_at note"""
+DEBT = "debt_interest_rates debt_minimum_payments debt_escrow_amounts"
+MONTH_CATEGORY = """category_group_id hidden note budgeted activity balance goal_type goal_target
     goal_percentage_complete goal_months_to_budget goal_creation_month goal_under_funded
     goal_overall_funded goal_overall_left"""
-_GOAL = "goal_needs_whole_amount goal_day goal_cadence goal_cadence_frequency goal_snoozed_at"
-_PAYMENT = "memo payee_id payee_name category_id category_name transfer_account_id"
-_FLAGGED = "account_name flag_color flag_name"
-_POSTED = """cleared approved transfer_transaction_id matched_transaction_id import_id
+GOAL = "goal_needs_whole_amount goal_day goal_cadence goal_cadence_frequency goal_snoozed_at"
+PAYMENT = "memo payee_id payee_name category_id category_name transfer_account_id"
+FLAGGED = "account_name flag_color flag_name"
+POSTED = """cleared approved transfer_transaction_id matched_transaction_id import_id
     import_payee_name import_payee_name_original debt_transaction_type"""
 
 
@@ -38,7 +39,7 @@ def payee_location(item: Json) -> Json:
 
 
 def account(item: Json) -> Json:
-    return _texts(item, "id name type") | _copied(item, _ACCOUNT)
+    return _texts(item, "id name type") | _copied(item, f"{ACCOUNT} {DEBT}")
 
 
 def balances(item: Json) -> Json:
@@ -56,7 +57,7 @@ def category(item: Json, group_names: dict[str, str]) -> Json:
     return {
         **_texts(item, "id name"),
         "category_group_name": _group_name(item, group_names),
-        **_copied(item, f"internal {_MONTH_CATEGORY} {_GOAL}"),
+        **_copied(item, f"internal {MONTH_CATEGORY} {GOAL}"),
         # YNAB gives a day, and the column is a time.
         "goal_target_date": f"{day}T00:00:00Z" if day and "T" not in day else day,
     }
@@ -74,15 +75,19 @@ def month_id(budget_id: str, month: str) -> str:
     return f"{budget_id}|{month}"
 
 
+def month_category_id(budget_id: str, month: str, category_id: str) -> str:
+    return f"{budget_id}:{month}:{category_id}"
+
+
 def month_category(item: Json, budget_id: str, month: str, group_names: dict[str, str]) -> Json:
     named = _texts(item, "id name")
     return {
-        "id": f"{budget_id}:{month}:{named['id']}",
+        "id": month_category_id(budget_id, month, named["id"]),
         "month": month,
         "category_id": named["id"],
         "category_name": named["name"],
         "category_group_name": _group_name(item, group_names),
-        **_copied(item, _MONTH_CATEGORY),
+        **_copied(item, MONTH_CATEGORY),
     }
 
 
@@ -92,7 +97,7 @@ def transaction(item: Json, account_types: dict[str, str]) -> Json:
         **_texts(item, "id account_id date"),
         "account_type": account_types.get(item["account_id"]),
         "amount": _money(item, "amount"),
-        **_copied(item, f"{_PAYMENT} {_FLAGGED} {_POSTED}"),
+        **_copied(item, f"{PAYMENT} {FLAGGED} {POSTED}"),
         "is_split": bool(parts),
         "subtransactions": parts,
     }
@@ -102,7 +107,7 @@ def scheduled_transaction(item: Json) -> Json:
     return {
         **_texts(item, "id account_id date_first date_next frequency"),
         "amount": _money(item, "amount"),
-        **_copied(item, f"{_PAYMENT} {_FLAGGED}"),
+        **_copied(item, f"{PAYMENT} {FLAGGED}"),
         "subtransactions": _parts(item, ""),
     }
 
@@ -117,7 +122,7 @@ def _parts(item: Json, more_fields: str) -> list[Json]:
         {
             **_texts(part, "id"),
             "amount": _money(part, "amount"),
-            **_copied(part, f"{_PAYMENT} {more_fields}"),
+            **_copied(part, f"{PAYMENT} {more_fields}"),
         }
         for part in item.get("subtransactions") or ()
         if not part.get("deleted")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from ..kit import Index, Json, Rows, encode
+from ..kit import Index, Json, Reading, Rows, encode
 from . import records
 from .endpoints import Listing
 
@@ -19,6 +19,7 @@ class PlanStore:
         self.ground = f"plan {budget_id}"
         self.faults = 0
         self._run, self._db = index.run, index.db
+        self._unrecognised = index.unrecognised
 
     def live(self, stream: str, family: str = "") -> list[Json]:
         stored = self.rows.family(stream, self.budget_id + family)
@@ -32,6 +33,9 @@ class PlanStore:
     ) -> None:
         """Absence deletes only in a complete reply of which every item could be read."""
         present, faults = set(), self.faults
+        # An item that cannot be read holds its position back, so each reply has it again.
+        unit = f"malformed {stream} {self.budget_id}{family}"
+        malformed = self._unrecognised.reading(unit, self.ground)
         owner = {} if stream == "budgets" else {"budget_id": self.budget_id}
         for number, item in enumerate(listing.items, 1):
             try:
@@ -40,7 +44,7 @@ class PlanStore:
                     continue
                 record = make(item) | owner | {"deleted": False}
             except MALFORMED:
-                self._malformed(stream, item, number)
+                self._malformed(stream, item, number, malformed)
                 continue
             if item.get("deleted"):
                 self.rows.delete(stream, record)
@@ -77,29 +81,32 @@ class PlanStore:
         """Each live account, with the balances that YNAB last gave for it."""
         query = "SELECT figures FROM balances WHERE account_id = ?"
         for account in self.live("accounts"):
-            (figures,) = self._db.execute(query, (account["id"],)).fetchone()
-            yield account, msgspec.json.decode(figures)
+            (balances,) = self._db.execute(query, (account["id"],)).fetchone()
+            yield account, msgspec.json.decode(balances)
 
     def snapshot_balances(self, day: str) -> None:
-        for account, figures in self.balances():
+        for account, balances in self.balances():
             owners = {"account_id": account["id"], "budget_id": self.budget_id}
-            snapshot = {"id": f"{account['id']}:{day}", **owners, "observed_on": day, **figures}
+            snapshot = {"id": f"{account['id']}:{day}", **owners, "observed_on": day, **balances}
             self.rows.put("account_stats", snapshot)
 
     def _account(self, item: Json) -> Json:
-        record, figures = records.account(item), encode(records.balances(item))
-        self._db.execute("INSERT OR REPLACE INTO balances VALUES (?, ?)", (record["id"], figures))
+        record, balances = records.account(item), encode(records.balances(item))
+        self._db.execute("INSERT OR REPLACE INTO balances VALUES (?, ?)", (record["id"], balances))
         return record
 
-    def _malformed(self, stream: str, item: object, number: int) -> None:
+    def _malformed(self, stream: str, item: object, number: int, reading: Reading) -> None:
         self.faults += 1
         known = item.get("id") if isinstance(item, dict) else None
+        place = f"id {known}" if known else f"item {number}"
+        has_key = isinstance(known, str) and stream != "month_categories"
+        reading.keep(stream, item, place, (stream, {"id": known} if has_key else {}))
         self._run.skip(
             stream,
             "malformed_item",
             "An item in YNAB's reply lacks a field that it must have. "
             "It is asked for again on every sync; please report it if it stays.",
             ground=self.ground,
-            locator=f"id {known}" if known else f"item {number}",
+            locator=place,
             hint="retry_on_connector_upgrade",
         )

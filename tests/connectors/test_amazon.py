@@ -66,7 +66,7 @@ def test_the_older_layout(connect):
     assert amazon.row("order_items", asin="B0SAMPLE02")["shipped_at"] == "2023-11-25T02:00:00Z"
     assert amazon.row("orders", gift_order=True)["order_date"] == "2024-01-01"
     assert amazon.row("orders", delivery_status="Cancelled")["order_total"] == "$0.00"
-    assert any("not read" in line and "CartItems" in line for line in run.progress)
+    assert run.left_out == {("orders", "cart_file"): 1}
     assert not any("do not add up" in line for line in run.progress)
     assert amazon.findings() == []
 
@@ -132,7 +132,8 @@ def test_a_file_from_a_spreadsheet_gives_the_same_rows(connect, tmp_path):
     text = "sep=;\nMy orders\n\n" + table(rows, delimiter=";") + ";;;\n"
     saved = connect("amazon", path=write(tmp_path, {"mine.txt": text.encode("cp1252")}))
     saved.sync()
-    assert (saved.lake, saved.gaps) == (clean.lake, [])
+    assert saved.row("unrecognised")["value"] == "My orders"
+    assert (saved.lake | {"unrecognised": {}}, saved.gaps) == (clean.lake, [])
 
 
 def test_ambiguous_dates_need_the_option(connect, tmp_path):
@@ -222,12 +223,14 @@ def test_a_bad_row_is_a_gap_and_its_order_has_no_false_total(connect, tmp_path):
         ("malformed_row", "x/a.csv, line 5"),
     ]
     assert "Total Owed is not an amount" in run.skips[0]["message"]
-    assert "secret" not in json.dumps(run.outcome.messages)
+    assert "secret" not in json.dumps([run.skips, run.progress])
+    assert [row["place"] for row in amazon.rows("unrecognised")] == ["line 3", "line 5", "line 4"]
     assert "x/a.csv: 4 rows read, 2 of them rejected" in run.progress
     assert [row["order_total_cents"] for row in amazon.rows("orders")] == [None, 1000]
     write(tmp_path / "x", {"a.csv": table([bought(), bought()])})
     amazon.sync()
     assert (amazon.row("orders", id="1")["order_total_cents"], amazon.gaps) == (2000, [])
+    assert amazon.rows("unrecognised") == []
 
 
 def test_a_lost_row_shows_in_its_shipment(connect, tmp_path):

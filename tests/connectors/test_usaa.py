@@ -179,7 +179,7 @@ def test_a_spreadsheets_copy_adds_nothing_and_a_bad_row_is_a_gap(connect, tmp_pa
     bank.sync()
     saved = re.sub(r"2025-0(\d)-0?(\d+)", r"\1/\2/25", EXPORT).replace("-4.50", "-4.5")
     write(tmp_path, {"b.csv": "\ufeff" + saved.replace("\n", ",note\r\n") + ",,,,,,\r\n"})
-    assert bank.sync().records == []
+    assert bank.sync().sent == {"unrecognised": 7}  # The owner's notes, one for each row.
     write(tmp_path, {"c.csv": usaa_csv(QUARTER[:2]).replace("-4.50", "n/a")})
     bank.sync()
     assert [gap["locator"].split("/")[-1] for gap in bank.gaps] == ["c.csv, line 3"]

@@ -58,7 +58,7 @@ def test_the_samples_give_their_figures(link):
         first = ynab.sync()
         counts = {"budgets": 1, "accounts": 3, "category_groups": 2, "categories": 4, "payees": 7}
         counts |= {"payee_locations": 1, "scheduled_transactions": 1, "months": 15}
-        counts |= {"month_categories": 60, "transactions": 10}
+        counts |= {"month_categories": 60, "transactions": 10, "unrecognised": 0}
         assert ynab.counts() == counts | {"account_stats": 3}
         assert by_year(ynab) == {"2024": 2355880, "2025": 2141000, "2026": -23990}
         assert len(ynab.row("transactions", is_split=True)["subtransactions"]) == 2

@@ -17,6 +17,11 @@ def make_id(name):
     return str(uuid.uuid5(uuid.NAMESPACE_OID, name))
 
 
+def _month(stored):
+    """A month has no id."""
+    return {"month" if key == "id" else key: value for key, value in stored.items()}
+
+
 class _Ynab(ApiServer):
     base_path = "/v1"
 
@@ -129,8 +134,8 @@ class LiveYnab(_Ynab):
             case ["transactions", wanted]:
                 return {"transaction": self._detailed(self.get("transactions", wanted), 0)}
             case ["months", month]:
-                detail = {"month": month, "categories": self._changed(month, 0)}
-                return {"month": self.get("months", month) | detail}
+                detail = {"categories": self._changed(month, 0)}
+                return {"month": _month(self.get("months", month)) | detail}
             case ["categories"]:
                 group = self.get("category_groups", self.group)
                 children = self._changed("categories", since)
@@ -154,7 +159,7 @@ class LiveYnab(_Ynab):
             if knowledge > since and (since or not entity["deleted"])
         ]
         if kind == "months":
-            return [month | {"month": month["id"]} for month in found]
+            return list(map(_month, found))
         if kind == "accounts":
             return [account | self._figures(account["id"]) for account in found]
         return found

@@ -1,14 +1,15 @@
 """Which account each document belongs to."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from msgspec.structs import replace
 
 from .documents import Document, Kind, Label
-from .periods import union
+from .overlap import Footprint
 
 _DIGITS = re.compile(r"(?:^|[^0-9A-Za-z]|[Xx]|checking|savings|card)([0-9]{4})\)?$", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)[0-9]{2}")
@@ -19,7 +20,6 @@ _KIND_WORDS: dict[Kind, str] = {
     "credit_card": "(?<!debit.)(credit(?!.union)|(credit)?cards?|visa|amex|mastercard)",
 }
 _ONLY_KIND = re.compile(rf"(usaa|chase|account|[ _-]|{'|'.join(_KIND_WORDS.values())})+")
-_MATCHES_NEEDED = 3
 
 
 @dataclass
@@ -41,6 +41,16 @@ class Account:
         kind = (self.kind or "account").replace("_", " ").capitalize()
         made_up = f"{kind} {self.last_four}" if self.last_four else f"Unnamed {kind.lower()}"
         return next((label.name for label in self._labels if label.name), made_up)
+
+    @property
+    def is_unnamed(self) -> bool:
+        return all(document.label.is_loose for document in self.documents)
+
+    def may_be(self, other: "Account") -> bool:
+        """Whether nothing that is known of the two tells them apart."""
+        kinds = {self.kind, other.kind}
+        same_kind = None in kinds or len({kind == "credit_card" for kind in kinds}) == 1
+        return same_kind and self.last_four in (None, other.last_four)
 
     @property
     def _labels(self) -> list[Label]:
@@ -89,7 +99,7 @@ def _named(name: str, *, outermost: bool) -> Label:
 def group_accounts(documents: list[Document], aliases: Mapping[str, str]) -> list[Account]:
     # Of two files of one day, the later has more in it.
     documents = sorted(documents, key=lambda d: (d.as_of, len(d.packed), d.digest, d.place))
-    _settle_labels(documents, aliases)
+    _resolve_labels(documents, aliases)
     marks = defaultdict(set)
     for document in documents:
         if document.label.mark and document.label.last_four not in aliases.values():
@@ -97,7 +107,7 @@ def group_accounts(documents: list[Document], aliases: Mapping[str, str]) -> lis
 
     accounts: dict[str, Account] = {}
     unplaced: dict[str, Account] = {}
-    for document in documents:
+    for document in (document for document in documents if not document.label.is_loose):
         label = document.label
         if label.last_four and len(marks[label.last_four]) < 2:
             key, table = label.last_four, accounts
@@ -107,18 +117,17 @@ def group_accounts(documents: list[Document], aliases: Mapping[str, str]) -> lis
             key, table = label.last_four or _slug(label), unplaced
         table.setdefault(key, Account(key, [])).documents.append(document)
 
-    homes = {key: _home_of(stray, list(accounts.values())) for key, stray in unplaced.items()}
+    _place(list(unplaced.values()), accounts)
+    loose = [Account(_slug(d.label), [d]) for d in documents if d.label.is_loose]
+    _place(_join_overlapping(loose) if accounts else loose, accounts)
+
     position = {id(document): number for number, document in enumerate(documents)}
-    for key, home in homes.items():
-        if home:
-            home.documents += unplaced[key].documents
-            home.documents.sort(key=lambda document: position[id(document)])
-        else:
-            accounts[key] = unplaced[key]
+    for account in accounts.values():
+        account.documents.sort(key=lambda document: position[id(document)])
     return [accounts[key] for key in sorted(accounts)]
 
 
-def _settle_labels(documents: list[Document], aliases: Mapping[str, str]) -> None:
+def _resolve_labels(documents: list[Document], aliases: Mapping[str, str]) -> None:
     known = {document.label.last_four for document in documents if not document.label.doubtful}
     for document in documents:
         label = document.label
@@ -141,41 +150,35 @@ def _slug(label: Label) -> str:
     return re.sub(r"[\W_]+", "-", name.lower()).strip("-") or "unnamed"
 
 
-def _home_of(stray: Account, accounts: list[Account]) -> Account | None:
-    """The one numbered account that files without a number must belong to, if there is one."""
-    candidates = [
-        account
-        for account in accounts
-        if stray.last_four in (None, account.last_four)
-        and (not stray.kind or not account.kind or _is_card(stray) == _is_card(account))
-    ]
-    if not (stray.last_four and len(candidates) == 1):
-        candidates = [account for account in candidates if _repeats(stray, account)]
-    return candidates[0] if len(candidates) == 1 else None
+def _join_overlapping(files: list[Account]) -> list[Account]:
+    """Loose files that repeat each other's rows are of one account. The others are judged alone."""
+    groups: list[tuple[Account, Footprint]] = []
+    for file in files:
+        footprint, apart = Footprint(file.documents), []
+        for group, other in groups:
+            if group.id == file.id and footprint.repeats(other):
+                file.documents += group.documents
+                footprint.absorb(other)
+            else:
+                apart.append((group, other))
+        groups = [*apart, (file, footprint)]
+    return [group for group, _ in groups]
 
 
-def _is_card(account: Account) -> bool:
-    return account.kind == "credit_card"
-
-
-def _repeats(stray: Account, account: Account) -> bool:
-    """Whether most of its rows on the days that both cover are the account's too."""
-    covered = union(d.window for d in account.documents if d.window)
-    known = {
-        (day, line.cents)
-        for document in account.documents
-        for line in document.lines()
-        for day in (line.day, line.posted)
-    }
-    shared = {
-        (line.day, line.cents)
-        for document in stray.documents
-        for line in document.lines()
-        if any(period.holds(line.day) for period in covered)
-    }
-    signs = (1, -1) if _is_card(account) else (1,)  # Card files differ in their signs.
-    matches = Counter(
-        sign for sign in signs for day, cents in shared if (day, sign * cents) in known
-    )
-    best = max(matches.values(), default=0)
-    return best >= _MATCHES_NEEDED and 2 * best > len(shared)
+def _place(groups: list[Account], accounts: dict[str, Account]) -> None:
+    """Each joins the one account that it must belong to, or else the account of its own id."""
+    known = list(accounts.values())
+    footprint_of = cache(lambda key: Footprint(accounts[key].documents))
+    targets = []
+    for group in groups:
+        candidates = list(filter(group.may_be, known))
+        if candidates and not (group.last_four and len(candidates) == 1):
+            own = Footprint(group.documents)
+            candidates = [
+                account
+                for account in candidates
+                if own.repeats(footprint_of(account.id), either_sign=account.kind == "credit_card")
+            ]
+        targets.append(candidates[0].id if len(candidates) == 1 else group.id)
+    for group, target in zip(groups, targets, strict=True):
+        accounts.setdefault(target, Account(target, [])).documents += group.documents

@@ -1,9 +1,10 @@
-"""One account's result: its rows, the figures that they must meet, and what is missing."""
+"""One account's result: its rows, the totals that they must meet, and what is missing."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ import msgspec
 from ..money import cents
 from ..wire import Json, Total
 from .accounts import Account
+from .documents import Document, Line, Part
+from .forgotten import Forgotten, total_without
+from .merge import Transaction
 from .periods import DAY, Period, holes, union, without
 
 Point = tuple[date, int]  # The balance at the end of a day.
@@ -32,8 +36,14 @@ class _Step(NamedTuple):
 
 
 class Book:
-    def __init__(self, account: Account, options: Json) -> None:
+    def __init__(
+        self, account: Account, options: Json, others: Sequence[Account], forgotten: Forgotten
+    ) -> None:
         self.account, self.options = account, options
+        self.others = others  # The connection's other accounts.
+        self.parts: list[tuple[Part, str | None]] = []  # Each with its transaction's id.
+        self.forgotten: list[Transaction] = []
+        self._forgotten, self._forgotten_records = forgotten, list[Json]()
         self.rows: dict[str, Iterable[Json]] = {}
         self.totals: list[Total] = []
         self.gaps: list[Gap] = []
@@ -41,9 +51,60 @@ class Book:
         self.windows: list[Period] = []  # The days that files cover.
         self.proved: list[Period] = []  # The days whose rows meet two of the bank's balances.
 
+    def mark_ids(self, document: Document, lines: list[Line], sign: int = 1) -> None:
+        """Call it before merging the lines, so that a forgotten one is known under any id."""
+        self._forgotten.mark(self.account.id, document, lines, sign)
+
+    def set_transactions(
+        self, transactions: list[Transaction], record: Callable[[Transaction], Json]
+    ) -> None:
+        """Makes them the rows of `transactions`, but for those that the owner forgot."""
+        self._report_unread(transactions)
+        if self._forgotten.digests:
+            self.forgotten = list(filter(self._forgotten.covers, transactions))
+            self._forgotten_records = list(map(record, self.forgotten))
+            transactions = [each for each in transactions if not self._forgotten.covers(each)]
+        self.rows["transactions"] = map(record, transactions)
+        self.parts += [
+            (part, each.id)
+            for each in transactions
+            for line in each.lines.values()
+            for part in line.unknown
+        ]
+
+    def _report_unread(self, transactions: list[Transaction]) -> None:
+        """A row of unknown status is a gap until another file has it as posted."""
+        landed = cache(lambda: _tally(x for each in transactions for x in each.lines.values()))
+        for document in self.account.documents:
+            if not document.unread or any(d.corrects(document) for d in self.account.documents):
+                continue
+            own = _tally(document.lines())
+            for unread in document.unread:
+                part, line = unread.part, unread.line
+                if line:
+                    (key,) = _tally([line])
+                    own[key] += 1
+                    if own[key] <= landed()[key]:
+                        continue
+                    place = f"{part.file}, {part.place}"
+                    message = (
+                        f"{place}: the row's status is a new word, so it did not land. It is in "
+                        "the stream `unrecognised`. Download its day again; if it stays, please "
+                        "report the status."
+                    )
+                    self.gap("unknown_status", message, Period(line.day, line.day), place)
+                self.parts.append((part, None))
+
+    def lake_totals(self) -> list[Total]:
+        """`totals`, less what the forgotten transactions add to them."""
+        return [total_without(total, self._forgotten_records) for total in self.totals]
+
     def gap(self, reason: str, message: str, period: Period | None, place: str = "") -> None:
-        locator = ", ".join(filter(None, (f"account {self.account.id}", place)))
-        self.gaps.append(Gap(reason, message, locator, period.on_wire() if period else None))
+        time_range = period.on_wire() if period else None
+        self.gaps.append(Gap(reason, message, self.locator(place), time_range))
+
+    def locator(self, place: str) -> str:
+        return ", ".join(filter(None, (f"account {self.account.id}", place)))
 
     def total(
         self,
@@ -76,7 +137,7 @@ class Book:
     def prove(self, label: str, points: list[Point], sums: Counter[date], **where: object) -> None:
         """Hold the rows between each two balances to their difference.
 
-        `sums` has the cents of each day, of the rows that `where` selects. A stretch without files
+        `sums` has the cents of each day, of the rows that `where` selects. A period without files
         is proved if the balances agree across it, and is otherwise left to `report_holes`.
         """
         missing = self.holes()
@@ -138,6 +199,11 @@ class Book:
         }
 
 
+def _tally(lines: Iterable[Line]) -> Counter[tuple[date, int, str]]:
+    """Without the sign, which a card's export may have reversed."""
+    return Counter((line.day, abs(line.cents), line.key) for line in lines)
+
+
 def _steps(points: list[Point], sums: Counter[date]) -> Iterable[_Step]:
     days = sorted(sums)
     running = [0, *accumulate(sums[day] for day in days)]
@@ -146,7 +212,7 @@ def _steps(points: list[Point], sums: Counter[date]) -> Iterable[_Step]:
         by_day.setdefault(day, set()).add(balance)
     for (before, openings), (day, closings) in pairwise(by_day.items()):
         change = running[bisect_right(days, day)] - running[bisect_left(days, before + DAY)]
-        # Files may disagree on a day's balance. Each figure is then held against its best fit.
+        # Files may disagree on a day's balance. Each balance is then held against its best fit.
         links = {(o, min(closings, key=lambda c: abs(c - o - change))) for o in openings}
         links |= {(min(openings, key=lambda o: abs(c - o - change)), c) for c in closings}
         for opening, closing in sorted(links):

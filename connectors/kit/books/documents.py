@@ -13,7 +13,16 @@ from .periods import Period
 Kind = Literal["checking", "savings", "money_market", "deposit", "credit_card", "other"]
 
 
-class Line(msgspec.Struct, array_like=True, gc=False):
+class Part(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """Something in a file that the connector has no rule for."""
+
+    path: str  # What kind of thing it is, by names alone.
+    value: Any
+    file: str
+    place: str
+
+
+class Line(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """A transaction as one file shows it."""
 
     day: date
@@ -24,6 +33,15 @@ class Line(msgspec.Struct, array_like=True, gc=False):
     posted: date | None = None  # Where the file gives that day beside another.
     balance: int | None = None  # After it.
     provisional: bool = False
+    unknown: tuple[Part, ...] = ()
+    id_digests: tuple[str, ...] = ()  # Set while merging, if the owner has forgotten a row.
+
+
+class Unread(msgspec.Struct, array_like=True):
+    """A part that belongs to no transaction."""
+
+    part: Part
+    line: Line | None = None  # For a row that was read, but whose status is not known.
 
 
 class Label(msgspec.Struct, frozen=True):
@@ -34,6 +52,11 @@ class Label(msgspec.Struct, frozen=True):
     kind: Kind | None = None
     mark: str | None = None  # Tells apart accounts with the same last four.
     doubtful: bool = False  # The digits may as well be a year, or part of a folder's name.
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether nothing names the account."""
+        return not (self.last_four or self.name)
 
 
 class Document(msgspec.Struct, kw_only=True):
@@ -47,8 +70,10 @@ class Document(msgspec.Struct, kw_only=True):
     closing: int | None = None
     facts: dict[str, Any] = {}
     fault: str | None = None  # Why its lines are not to be believed.
+    unread: list[Unread] = []
     digest: str = ""  # Of the file's bytes.
     place: str = ""
+    number: int = 0  # Among the documents of its file.
     present: bool = True  # Whether the file is still under the connection's path.
 
     def lines(self) -> list[Line]:
@@ -60,6 +85,15 @@ class Document(msgspec.Struct, kw_only=True):
             for name, value in line.details.items():
                 line.details[name] = texts.setdefault(value, value)
         return lines
+
+    def corrects(self, other: "Document") -> bool:
+        """Whether it has taken the other's place, and is not just a later download of that name."""
+        if other.present or not self.present or self.place != other.place:
+            return False
+        days = span(other.lines() + [unread.line for unread in other.unread if unread.line])
+        return not days or bool(
+            self.window and self.window.holds(days.first) and self.window.holds(days.last)
+        )
 
     def count(self) -> int:
         return len(msgspec.msgpack.decode(self.packed, type=list[msgspec.Raw]))

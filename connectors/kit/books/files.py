@@ -13,9 +13,10 @@ from ..archives import Entry
 from ..errors import InputError
 from ..money import Amounts, BadValue, Dates
 from ..run import Run
+from ..shapes import Unknown
 from ..sources import Source
 from ..text import decode_text
-from .documents import Line
+from .documents import Line, Part, Unread
 
 _ROWS_PER_PROGRESS = 50_000
 _WEB_PAGE = re.compile(r"\s*<(!doctype html|html|head|body)\b", re.IGNORECASE)
@@ -27,6 +28,8 @@ class BankFile:
     def __init__(self, run: Run, source: Source, entry: Entry, cleanup: ExitStack) -> None:
         self.run, self.entry, self.name = run, entry, entry.name
         self.rejected = 0
+        self.is_left_out = False
+        self.unread: list[Unread] = []
         self._source, self._cleanup = source, cleanup
 
     @cached_property
@@ -42,9 +45,23 @@ class BankFile:
     def is_pdf(self) -> bool:
         return b"%PDF-" in self.entry.head[:1024]
 
-    def reject(self, locator: str, problem: str) -> None:
-        """One row is unusable. The others still land."""
+    def leave_out(self, reason: str) -> None:
+        """The file is of a kind that is not read on purpose."""
+        self.is_left_out = True
+        self.run.left_out("transactions", reason)
+
+    def part(self, path: str, value: object, place: str) -> Part:
+        return Part(path, value, self.name, place)
+
+    def note(self, path: str, value: object, place: str, line: Line | None = None) -> None:
+        """Report an unrecognised part that belongs to no transaction."""
+        self.unread.append(Unread(self.part(path, value, place), line))
+
+    def reject(self, locator: str, problem: str, content: object = None) -> None:
+        """One row is unusable. The others still land, and its `content` is kept as unrecognised."""
         self.rejected += 1
+        if content:
+            self.note("row", content, locator)
         self.run.skip(
             "transactions",
             "malformed_row",
@@ -81,8 +98,17 @@ class BankFile:
 class Cells:
     """One CSV row. A cell that cannot be read raises `BadValue`, which names its column."""
 
-    def __init__(self, cells: dict[str, str], dates: Dates, amounts: Amounts) -> None:
-        self._cells, self._dates, self._amounts = cells, dates, amounts
+    def __init__(self, row: tables.Line, dates: Dates, amounts: Amounts) -> None:
+        self.row, self._cells, self._dates, self._amounts = row, row.cells, dates, amounts
+        self.unknown: list[Unknown] = []
+
+    @property
+    def place(self) -> str:
+        return f"line {self.row.number}"
+
+    def unrecognised(self, column: str) -> None:
+        """The cell holds a value that the connector has no rule for. The row still lands."""
+        self.unknown.append(tables.unknown_cell(column, self._cells[column]))
 
     def __getitem__(self, column: str) -> str:
         return self._cells[column]
@@ -115,7 +141,7 @@ def read_lines(
 ) -> list[Line]:
     """The table's transactions. The bank sorts them by the first of `date_columns`.
 
-    `repair` may mend a row that has a problem. `convert` gives None for a row that it left out.
+    `repair` may fix a row that has a problem. `convert` gives None for a row that it left out.
     """
     dates = Dates(file.name, order=file.run.options.get("date_order"), usual="month_first")
     amounts = Amounts()
@@ -131,6 +157,11 @@ def read_lines(
     dates.decide()
     ends_mid_row = widths[1] < min(widths[0], table.header.width) and not _ends_its_line(file.path)
 
+    for row in table.above_header():
+        if row.problem:
+            file.reject(f"line {row.number}", row.problem, table.text(row))
+        else:
+            file.note("line above the header", table.text(row), f"line {row.number}")
     lines = []
     for count, row in enumerate(table, 1):
         row = repair(row) if row.problem else row
@@ -139,10 +170,13 @@ def read_lines(
                 raise BadValue("the file is cut off in this row")
             if row.problem:
                 raise BadValue(row.problem)
-            if line := convert(Cells(row.cells, dates, amounts)):
+            cells = Cells(row, dates, amounts)
+            if line := convert(cells):
                 lines.append(line)
+                if unknown := table.unknown(row) + cells.unknown:
+                    line.unknown = tuple(file.part(*each, cells.place) for each in unknown)
         except BadValue as error:
-            file.reject(f"line {row.number}", str(error))
+            file.reject(f"line {row.number}", str(error), table.text(row))
         if count % _ROWS_PER_PROGRESS == 0:
             file.run.progress(f"Reading {file.name}", count=count)
     file.run.left_out("transactions", "spreadsheet_total", table.total_rows)

@@ -17,6 +17,10 @@ class Period(NamedTuple):
     def holds(self, day: date) -> bool:
         return self.first <= day <= self.last
 
+    def covers_whole(self, day: date) -> bool:
+        """A download may end in the middle of a day. One without a stated range may start so."""
+        return self.first < day < self.last or (self.stated and self.first == day < self.last)
+
     def overlaps(self, other: "Period") -> bool:
         return self.first <= other.last and other.first <= self.last
 

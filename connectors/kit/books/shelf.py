@@ -24,14 +24,14 @@ ON CONFLICT DO UPDATE SET latest = 1, label = CASE WHEN ? THEN label ELSE exclud
 """
 
 
-class ShelvedFile(msgspec.Struct):
+class StoredFile(msgspec.Struct):
     digest: str
     place: str
     label: Label  # What its surroundings say about its account.
     present: bool
 
 
-class Shelf:
+class DocumentStore:
     def __init__(self, index: Index) -> None:
         self._db = index.db
 
@@ -39,7 +39,7 @@ class Shelf:
         self._db.execute("UPDATE book_files SET latest = 0 WHERE source = ?", (source,))
 
     def add(
-        self, source: str, file: ShelvedFile, documents: list[Document], *, keep_label: bool
+        self, source: str, file: StoredFile, documents: list[Document], *, keep_label: bool
     ) -> None:
         """The same bytes, read by a better extractor, replace what was made of them before."""
         label = msgspec.msgpack.encode(file.label)
@@ -50,7 +50,7 @@ class Shelf:
         )
         self._db.execute("DELETE FROM book_result")
 
-    def files(self, on_disk: set[str]) -> list[ShelvedFile]:
+    def files(self, on_disk: set[str]) -> list[StoredFile]:
         """A file that was moved counts in its new place only, which may be another account's."""
         query = "SELECT digest, place, label, source, latest, moved FROM book_files ORDER BY 1, 2"
         stored = self._db.execute(query).fetchall()
@@ -65,15 +65,15 @@ class Shelf:
                 self._db.execute(update, (moved, digest, place))
             if not moved:
                 label = msgspec.msgpack.decode(label, type=Label)
-                files.append(ShelvedFile(digest, place, label, here))
+                files.append(StoredFile(digest, place, label, here))
         return files
 
-    def documents(self, file: ShelvedFile) -> list[Document]:
+    def documents(self, file: StoredFile) -> list[Document]:
         query = "SELECT documents FROM book_documents WHERE digest = ? AND place = ?"
         (stored,) = self._db.execute(query, (file.digest, file.place)).fetchone()
         documents = msgspec.msgpack.decode(stored, type=list[Document])
-        for document in documents:
-            document.digest, document.place = file.digest, file.place
+        for number, document in enumerate(documents):
+            document.digest, document.place, document.number = file.digest, file.place, number
             document.present = file.present
             if not document.label.last_four:
                 kind = _finer(document.label, file.label).kind

@@ -1,4 +1,4 @@
-"""Holds a plan's transactions against YNAB's own figures."""
+"""Compares a plan's transactions with YNAB's own balances."""
 
 from collections import Counter
 
@@ -8,11 +8,11 @@ from .store import PlanStore
 
 # Their balances may include interest that is no transaction.
 _LOANS = {"mortgage", "autoLoan", "studentLoan", "personalLoan", "medicalDebt", "otherDebt"}
-_FIGURES = ("balance", "cleared_balance", "uncleared_balance")
+_BALANCES = ("balance", "cleared_balance", "uncleared_balance")
 _INCOME = "Inflow: Ready to Assign"
 
 
-class Books:
+class Reconciliation:
     def __init__(self, run: Run, store: PlanStore) -> None:
         self._run, self._store = run, store
         self._transactions = store.live("transactions")
@@ -22,23 +22,23 @@ class Books:
             self._sums[row["account_id"], part] += row["amount"]
             self._sums[row["account_id"], "balance"] += row["amount"]
 
-    def balance(self) -> bool:
-        return all(self._agrees(account, figures) for account, figures in self._store.balances())
+    def balances_agree(self) -> bool:
+        return all(self._agrees(account, balances) for account, balances in self._store.balances())
 
     def withdraw(self) -> None:
         for row in self._store.rows.family("accounts", self._store.budget_id):
             self._withdraw(row.data)
 
-    def state(self) -> None:
+    def report(self) -> None:
         for stored in self._store.rows.family("accounts", self._store.budget_id):
             if stored.deleted:
                 self._withdraw(stored.data)
-        for account, figures in self._store.balances():
-            if account["type"] in _LOANS and not self._agrees(account, figures):
+        for account, balances in self._store.balances():
+            if account["type"] in _LOANS and not self._agrees(account, balances):
                 self._withdraw(account)
                 self._run.left_out("transactions", "loan_balance_not_itemised")
             else:
-                for total in _totals(account["id"], figures):
+                for total in _totals(account["id"], balances):
                     self._store.rows.total(total)
         for row in self._transactions:
             if not records.adds_up(row):
@@ -55,11 +55,11 @@ class Books:
                 "categorised transactions. This is advisory: the balances are the proof."
             )
 
-    def _agrees(self, account: Json, figures: Json) -> bool:
-        return all(self._sums[account["id"], name] == figures[name] for name in _FIGURES)
+    def _agrees(self, account: Json, balances: Json) -> bool:
+        return all(self._sums[account["id"], name] == balances[name] for name in _BALANCES)
 
     def _withdraw(self, account: Json) -> None:
-        for name in _FIGURES:
+        for name in _BALANCES:
             self._store.rows.total(
                 Total("transactions", 0, id=f"{account['id']}:{name}", withdrawn=True)
             )
@@ -70,19 +70,19 @@ class Books:
         for row in self._transactions:
             for part in row["subtransactions"] or [row]:
                 if part["category_id"] and on_budget.get(row["account_id"]):
-                    figure = "income" if part["category_name"] == _INCOME else "activity"
-                    sums[row["date"][:7], figure] += part["amount"]
+                    name = "income" if part["category_name"] == _INCOME else "activity"
+                    sums[row["date"][:7], name] += part["amount"]
         return sum(
             any(sums[month["month"][:7], name] != month[name] for name in ("income", "activity"))
             for month in self._store.live("months")
         )
 
 
-def _totals(account_id: str, figures: Json) -> list[Total]:
+def _totals(account_id: str, balances: Json) -> list[Total]:
     def total(name: str, opening: int | None = None, **where: str) -> Total:
         return Total(
             "transactions",
-            figures[name],
+            balances[name],
             measure="sum" if opening is None else "balance",
             field="amount",
             opening=opening,
@@ -95,5 +95,5 @@ def _totals(account_id: str, figures: Json) -> list[Total]:
         total("balance"),
         total("uncleared_balance", cleared="uncleared"),
         # `where` cannot say "cleared or reconciled", so this is everything less the uncleared.
-        total("cleared_balance", opening=-figures["uncleared_balance"]),
+        total("cleared_balance", opening=-balances["uncleared_balance"]),
     ]
