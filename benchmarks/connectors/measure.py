@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pdpp_pipeline.authoring.conformance.bundle import Json, find_bundle
-from pdpp_pipeline.authoring.conformance.process import scratch_environment, start_message
+from pdpp_pipeline.authoring.conformance.trial import scratch_environment, start_message
 
 MB = 1_000_000
 

@@ -5,12 +5,11 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
+from pdpp_pipeline.authoring.samples import Sample
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.connection import suggestion
 from pdpp_pipeline.protocol.schemas import TYPE_NAMES, Json
 from pdpp_pipeline.protocol.times import moment_of, parse_date, parse_instant
-
-from .samples import Sample
 
 MADE_UP_KEY = "row_id"
 _ID_NAME = re.compile(r"(^|_)(id|uuid|guid|key|ref|reference)$")

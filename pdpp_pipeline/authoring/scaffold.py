@@ -5,11 +5,10 @@ from pathlib import Path
 from string import Template
 from typing import Literal
 
+from pdpp_pipeline.authoring.drafting import MADE_UP_KEY, Draft, Field, draft_stream, plain_name
+from pdpp_pipeline.authoring.samples import Sample, read_sample
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.protocol.schemas import Json
-
-from .drafting import MADE_UP_KEY, Draft, Field, draft_stream, plain_name
-from .samples import Sample, read_sample
 
 Kind = Literal["file", "api", "browser"]
 FIXTURE_RECORDS = 12

@@ -68,7 +68,7 @@ def _describe(draft: "Draft") -> None:
 
 
 def _record_golden(folder: Path) -> None:
-    from pdpp_pipeline.authoring.conformance.bundle import BundleError, find_bundle
+    from pdpp_pipeline.authoring.conformance.bundle import find_bundle
     from pdpp_pipeline.authoring.conformance.smoke import smoke_case
 
     try:
@@ -76,7 +76,7 @@ def _record_golden(folder: Path) -> None:
         faults = [
             f for case in bundle.cases() for f in smoke_case(bundle, case, update=True).faults
         ]
-    except (BundleError, UsageError) as error:
+    except UsageError as error:
         faults = [str(error)]
     if faults:
         cause = faults[0].strip().splitlines()[-1]

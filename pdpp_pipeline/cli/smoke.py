@@ -2,6 +2,8 @@
 
 import click
 
+from pdpp_pipeline.errors import UsageError
+
 _DIFF_LINES_SHOWN = 80
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -16,7 +18,7 @@ def smoke(context: click.Context, connectors: tuple[str, ...], update: bool) -> 
     CONNECTOR is a built-in key or a bundle folder; the default is every built-in connector.
     Exits with 1 on a difference.
     """
-    from pdpp_pipeline.authoring.conformance.bundle import BundleError, find_bundle
+    from pdpp_pipeline.authoring.conformance.bundle import find_bundle
     from pdpp_pipeline.authoring.conformance.smoke import smoke_case
     from pdpp_pipeline.home.settings.connection import built_in_keys
 
@@ -32,7 +34,7 @@ def smoke(context: click.Context, connectors: tuple[str, ...], update: bool) -> 
             if not result.passed:
                 failed += 1
                 _explain(result.faults, result.diff, str(result.golden))
-    except BundleError as error:
+    except UsageError as error:
         raise click.UsageError(str(error)) from None
     click.echo(f"{len(cases) - failed} of {len(cases)} cases passed.")
     context.exit(1 if failed else 0)

@@ -1,7 +1,8 @@
 """Run a connector as a real process, run after run, into dictionaries that stand in for the lake.
 
 Every run is held to the protocol, the manifest and the source's totals, so a test only has to
-state what is particular to it.
+state what is particular to it. The recorder, the judge and the blob endpoint are a sync's own,
+and the lake is an independent model.
 """
 
 import io
@@ -9,19 +10,23 @@ import json
 import tarfile
 import zipfile
 from collections import Counter
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import jsonschema_rs
 
-from pdpp_pipeline.authoring.conformance.blob_server import BlobServer
 from pdpp_pipeline.authoring.conformance.bundle import find_bundle
-from pdpp_pipeline.authoring.conformance.process import (
-    run_connector,
+from pdpp_pipeline.authoring.conformance.trial import (
+    run_trial,
+    scratch_connection,
     scratch_environment,
     start_message,
 )
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.runs.process.blob_endpoint import BlobEndpoint
+from pdpp_pipeline.store.blobs import BlobStore
 
 
 def zip_bytes(members, compression=zipfile.ZIP_DEFLATED, date=(2026, 1, 1, 0, 0, 0)):
@@ -74,6 +79,42 @@ def _canonical(key):
     return json.dumps(key, separators=(",", ":"), ensure_ascii=False)
 
 
+class _Blobs(BlobStore):
+    """`blobs` has the uploads in order. What a test changes there is what a download gets."""
+
+    def __init__(self, scratch):
+        super().__init__(Home(scratch, alone=True), "trial")
+        self.blobs = {}
+
+    def put(self, content, stream, key):
+        sha256, size = super().put(content, stream, key)
+        self.blobs[f"blob_sha256_{sha256}"] = self.path(sha256).read_bytes()
+        return sha256, size
+
+    def find(self, blob_id):
+        if blob_id not in self.blobs:
+            return None
+        path = super().find(blob_id)
+        path.write_bytes(self.blobs[blob_id])
+        return path
+
+
+@dataclass
+class Outcome:
+    messages: list
+    exit_code: int
+    stderr: str
+    succeeded: bool
+    cursors: dict
+
+    def of_type(self, kind):
+        return [message for message in self.messages if message.get("type") == kind]
+
+    @property
+    def done(self):
+        return self.messages[-1]
+
+
 class Sync:
     """What one run sent."""
 
@@ -101,8 +142,9 @@ class Connection:
         self.bundle = find_bundle(connector)
         self.streams = {stream["name"]: stream for stream in self.bundle.manifest["streams"]}
         self.options = options
-        self.blob_server = BlobServer()
-        self.env = scratch_environment(scratch) | self.blob_server.environment
+        self.blob_server, self._scratch = _Blobs(scratch), scratch
+        self._endpoint = BlobEndpoint(self.blob_server).__enter__()
+        self.env = scratch_environment(scratch) | self._endpoint.env
         self.work_dir = Path(self.env["PDPP_WORK_DIR"])
         self.lake = {name: {} for name in self.streams}
         self.state = {}
@@ -114,7 +156,7 @@ class Connection:
         }
 
     def close(self):
-        self.blob_server.close()
+        self._endpoint.__exit__()
 
     def sync(
         self,
@@ -142,9 +184,8 @@ class Connection:
         assert urlsplit(base_url).hostname == "127.0.0.1", "tests never reach a live service"
         if deliveries is not None:
             start["webhook_deliveries"] = deliveries
-        outcome = run_connector(self.bundle, start, self.env, answer=answer)
+        outcome = self._run(start, answer)
         run = Sync(outcome)
-        assert outcome.ending_fault() is None, (outcome.ending_fault(), outcome.stderr)
         assert (run.error or {}).get("code") == fails, (run.error, outcome.stderr)
         assert ("Traceback" in outcome.stderr) == (fails == "connector_error"), outcome.stderr
 
@@ -163,6 +204,15 @@ class Connection:
             if check_totals:
                 assert self.unmet_totals() == []
         return run
+
+    def _run(self, start, answer):
+        bundle = self.bundle
+        connection = scratch_connection(self._scratch, bundle.parsed, bundle.command, bundle.folder)
+        trial = run_trial(connection, start, self.env, self._endpoint, lambda _: answer or None)
+        stderr = trial.stderr.decode(errors="replace")
+        assert (trial.faults, trial.rejections) == ([], []), stderr
+        exit_code = trial.ending.exit_code
+        return Outcome(trial.messages, exit_code, stderr, trial.succeeded, trial.cursors)
 
     def rows(self, stream, **where):
         return [
@@ -184,7 +234,7 @@ class Connection:
         return dict(Counter(time and _instant(time).astimezone(UTC).year for time in times))
 
     def unmet_totals(self):
-        """Each figure in force that the lake does not meet, with the lake's own."""
+        """Each total in force that the lake does not meet, with the lake's own."""
         unmet = []
         for total in self.totals.values():
             rows = self.rows(total["stream"], **total.get("where", {}))

@@ -3,14 +3,12 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from pdpp_pipeline.authoring.conformance.bundle import find_bundle
-from pdpp_pipeline.authoring.conformance.process import (
-    run_connector,
-    scratch_environment,
-    start_message,
-)
+from pdpp_pipeline.authoring.conformance.findings import RuleResult
+from pdpp_pipeline.authoring.conformance.subject import Target
+from pdpp_pipeline.authoring.conformance.verify import verify
 from pdpp_pipeline.cli.smoke import smoke
 from tests.connectors.harness import write
+from tests.support import done, record, wire
 
 LISTER = """
 import json, os, sys, time
@@ -26,6 +24,16 @@ runs = (start["state"] or {}).get("files", 0) + 1
 print(json.dumps({"type": "STATE", "stream": "files", "cursor": runs}))
 print(json.dumps({"type": "DONE", "status": "succeeded", "records_emitted": len(names)}))
 """
+UPLOADER = """
+import http.client, json, os
+input()
+client = http.client.HTTPConnection(os.environ["PDPP_RS_URL"].removeprefix("http://"))
+token = {"Authorization": "Bearer " + os.environ["PDPP_OWNER_TOKEN"]}
+client.request("POST", "/v1/blobs", iter([b"in ", b"chunks"]), token)
+reply = json.load(client.getresponse())
+assert (reply["object"], reply["size_bytes"]) == ("blob", 9)
+print(json.dumps({"type": "DONE", "status": "succeeded", "records_emitted": 0}))
+"""
 CASE = {
     "name": "notes",
     "options": {"path": "before/notes"},
@@ -36,9 +44,10 @@ CASE = {
 @pytest.fixture
 def bundle(tmp_path):
     manifest = {
+        "connector_key": "lister",
         "command": ["{python}", "-S", "lister.py"],
         "options_schema": {"properties": {"path": {"format": "path"}}},
-        "streams": [{"name": "files"}],
+        "streams": [{"name": "files", "primary_key": ["id"], "schema": {"properties": {"id": {}}}}],
     }
     files = {"before/notes/a": "one", "before/notes/b": "two", "before/notes/gone": "x"}
     files |= {"after/notes/a": "one", "after/notes/b": "three"}
@@ -79,7 +88,7 @@ def test_a_crash_is_never_written_as_golden(bundle):
     write(bundle, {"lister.py": "raise KeyError('oops')"})
     result = run(bundle, "--update")
     assert result.exit_code == 1
-    assert "did not end with a single DONE" in result.output and "KeyError" in result.output
+    assert "without sending DONE" in result.output and "KeyError" in result.output
     assert not (bundle / "golden").exists()
 
 
@@ -107,8 +116,20 @@ def test_an_unknown_connector_is_wrong_usage():
     assert result.exit_code == 2 and "chatgpt" in result.output
 
 
-def test_a_hung_connector_is_stopped(bundle, tmp_path):
-    hung = find_bundle(write(bundle, {"lister.py": "import time; time.sleep(60)"}))
-    environment = scratch_environment(tmp_path)
-    outcome = run_connector(hung, start_message(hung, {}), environment, timeout=0.1)
-    assert outcome.ending_fault() == "it did not end in time"
+@pytest.mark.parametrize(
+    ("line", "complaint"), [('{"type":"BOGUS"}', "BOGUS is not a message type"), ("", None)]
+)
+def test_smoke_judges_a_line_as_a_sync_does(bundle, bench, line, complaint):
+    write(bundle, {"lister.py": f"print({line!r}){LISTER}"})
+    result = run(bundle, "--update")
+    synced = bench.add().plays(wire(f"{line}\n".encode(), record("a"), done(1))).sync()
+    assert (result.exit_code, synced.failed) == ((1, True) if complaint else (0, False))
+    assert not complaint or (complaint in result.output and complaint in synced.error.message)
+
+
+def test_an_upload_is_answered_as_in_a_sync(bundle, bench, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))  # Where verify keeps its traces.
+    write(bundle, {"lister.py": UPLOADER})
+    assert run(bundle, "--update").exit_code == 0
+    report = verify(bench.home, Target.of_bundle(bundle))
+    assert RuleResult("evidence_runs", "passed", []) in report.categories["wire"].rules

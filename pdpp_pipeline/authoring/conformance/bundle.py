@@ -1,19 +1,26 @@
-"""A connector's folder: its manifest, and the cases in its `cases.json`."""
+"""A connector's folder: its manifest, `cases.json` and `bundle.json`. See docs/authoring.md."""
 
+import json
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from pdpp_pipeline.home.settings.connection import BUILT_IN, built_in_keys
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home.settings.connection import bundle_folder
+from pdpp_pipeline.protocol.manifest import Manifest, parse_manifest
 
 Json = dict[str, Any]
+Words = Annotated[str, msgspec.Meta(pattern=r"\S")]
+Command = Annotated[list[str], msgspec.Meta(min_length=1)]
 _T = TypeVar("_T")
 
 
-class BundleError(Exception):
+class BundleError(UsageError):
     """The bundle cannot be run as it is described."""
 
 
@@ -42,9 +49,56 @@ class _CaseFile(msgspec.Struct, forbid_unknown_fields=True):
     cases: list[Case]
 
 
-class _Essentials(msgspec.Struct):
-    command: list[str]
-    streams: list[Json]
+class _Strict(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A misspelt key would switch a check off in silence."""
+
+
+class Provenance(_Strict, frozen=True):
+    author: Words
+    source: Words
+    evidence: Literal["invented", "recorded"]
+    met_live_source: bool
+
+
+class StreamRules(_Strict, frozen=True):
+    keys: Literal["source", "derived"]
+    key_rule: Words
+    deletes: Literal["sent", "not_sent"]
+    deletes_only_with: str | None = None  # An option that the owner must turn on.
+
+
+class Change(_Strict, frozen=True):
+    """What the author says happened at the source before one step of a case."""
+
+    case: str
+    stream: str
+    key: str
+    step: Annotated[int, msgspec.Meta(ge=2)] = 2
+    deleted: bool = False
+    values: Json = {}
+
+
+class Verifier(_Strict, frozen=True):
+    before_login: Words
+    after_login: Words
+    identity_path: str | None = None
+    # For a connector whose cases need no login: what turns the login on.
+    options: Json | None = None
+    env: dict[str, str] = {}
+    stand_in: Command | None = None
+
+
+class Description(_Strict, frozen=True):
+    version: Literal[1]
+    provenance: Provenance
+    cursor: Words
+    streams: dict[str, StreamRules]
+    accumulates: bool = False
+    stand_in: Command | None = None
+    verifier: Verifier | None = None
+    no_login: Words | None = None
+    changes: list[Change] = []
+    falls_short: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -58,13 +112,13 @@ class Bundle:
 
     @property
     def command(self) -> list[str]:
-        return [part.replace("{python}", sys.executable) for part in self.manifest["command"]]
+        return with_python(self.parsed.command)
 
-    def path_options(self) -> list[str]:
-        declared = self.manifest.get("options_schema", {}).get("properties", {})
-        return [
-            n for n, spec in declared.items() if spec.get("items", spec).get("format") == "path"
-        ]
+    @cached_property
+    def parsed(self) -> Manifest:
+        return parse_manifest(
+            json.dumps(self.manifest).encode(), str(self.folder / "manifest.json")
+        )
 
     def deliveries(self, relative: str) -> list[Json]:
         return _read(self.folder / relative, list[Json])
@@ -80,21 +134,23 @@ class Bundle:
 
 def find_bundle(connector: str | Path) -> Bundle:
     """A built-in connector by its key, or any other by its folder."""
-    folder = BUILT_IN / connector if connector in built_in_keys() else Path(connector)
-    path = folder / "manifest.json"
-    if not path.is_file():
-        raise BundleError(
-            f"{connector} is neither a folder with a manifest.json nor a built-in connector "
-            f"({', '.join(built_in_keys())})."
-        )
-    _read(path, _Essentials)
-    return Bundle(folder.resolve(), _read(path, Json))
+    folder = bundle_folder(str(connector), Path.cwd()).resolve()
+    return Bundle(folder, _read(folder / "manifest.json", Json))
 
 
-def _read(path: Path, shape: type[_T]) -> _T:
+def read_description(folder: Path) -> Description | None:
+    path = folder / "bundle.json"
+    return _read(path, Description, "authoring.md") if path.exists() else None
+
+
+def with_python(command: Sequence[str]) -> list[str]:
+    return [sys.executable if part == "{python}" else part for part in command]
+
+
+def _read(path: Path, shape: type[_T], manual: str = "kit.md") -> _T:
     try:
         return msgspec.json.decode(path.read_bytes(), type=shape)
     except OSError as error:
-        raise BundleError(f"{path}: {error.strerror}. docs/kit.md describes this file.") from None
-    except msgspec.DecodeError as error:
-        raise BundleError(f"{path}: {error}. docs/kit.md describes this file.") from None
+        raise BundleError(f"{path}: {error.strerror}. docs/{manual} describes this file.") from None
+    except ValueError as error:
+        raise BundleError(f"{path}: {error}. docs/{manual} describes this file.") from None

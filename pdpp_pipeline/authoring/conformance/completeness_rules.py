@@ -1,17 +1,16 @@
 """What a connector says it covers, and whether it meets the totals that it states."""
 
+from pdpp_pipeline.authoring.conformance.findings import Findings, Place
+from pdpp_pipeline.authoring.conformance.memory_lake import MemoryLake
+from pdpp_pipeline.authoring.conformance.trial import Trial
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.messages import Total
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.protocol.times import moment_of
 from pdpp_pipeline.store.ledger.totals import StoredTotal, total_id
 
-from .findings import Findings, Place
-from .holdings import Holdings
-from .trial import Trial
 
-
-def judge_coverage(findings: Findings, manifest: Manifest) -> None:
+def check_coverage(findings: Findings, manifest: Manifest) -> None:
     for name, stream in manifest.streams.items():
         statement = stream.coverage_statement
         if statement is None or statement.kind not in ("full", "curated_subset"):
@@ -29,7 +28,7 @@ def _says_something(omitted: object) -> bool:
     return isinstance(omitted, list | dict) and bool(omitted)
 
 
-def judge_accounts(findings: Findings, manifest: Manifest, trial: Trial) -> None:
+def check_accounts(findings: Findings, manifest: Manifest, trial: Trial) -> None:
     """Of a run that succeeded."""
     report = trial.verdict.report
     for (name, reason), count in report.left_out.items():
@@ -71,7 +70,7 @@ class Totals:
                 )
                 self._in_force[total_id(total)] = total, trial.place(at), coverage.covered
 
-    def unmet(self, lake: Holdings) -> list[tuple[Total, Place]]:
+    def unmet(self, lake: MemoryLake) -> list[tuple[Total, Place]]:
         return [
             (total, place)
             for total, place, received in self._in_force.values()
@@ -81,7 +80,7 @@ class Totals:
             )
         ]
 
-    def _measure(self, total: Total, lake: Holdings) -> float:
+    def _measure(self, total: Total, lake: MemoryLake) -> float:
         rows = [row.data or {} for row in lake.rows(total.stream)]
         rows = [row for row in rows if self._counts(total, row)]
         if total.measure == "count":

@@ -85,7 +85,7 @@ class Findings:
         self._shown: set[str] = set()
         self._unfinished: set[str] = set()
         self._fallbacks: dict[str, str] = {}
-        self._doubts: dict[str, list[str]] = {r: [] for rules in RULES.values() for r in rules}
+        self._reasons: dict[str, list[str]] = {r: [] for rules in RULES.values() for r in rules}
 
     def fail(
         self,
@@ -95,7 +95,7 @@ class Findings:
         stream: str | None = None,
         count: int = 1,
     ) -> None:
-        assert rule in self._doubts, rule
+        assert rule in self._reasons, rule
         first = Finding(rule, message, stream, count=0)
         if place:
             first.trace, (first.line, first.byte_offset) = place
@@ -106,8 +106,8 @@ class Findings:
 
     def not_shown(self, rule: str, reason: str, *, at_all: bool = False) -> None:
         """With `at_all`, what else was shown under the rule does not make up for it."""
-        if reason not in self._doubts[rule]:
-            self._doubts[rule].append(reason)
+        if reason not in self._reasons[rule]:
+            self._reasons[rule].append(reason)
         if at_all:
             self._unfinished.add(rule)
 
@@ -117,7 +117,7 @@ class Findings:
 
     def explain_the_rest(self, reason: str, *categories: str) -> None:
         for rule in (rule for category in categories for rule in RULES[category]):
-            if self.status(rule) == "not_shown" and not self._doubts[rule]:
+            if self.status(rule) == "not_shown" and not self._reasons[rule]:
                 self.not_shown(rule, self._fallbacks.get(rule, reason))
 
     def status(self, rule: str) -> Status:
@@ -132,5 +132,5 @@ class Findings:
         return Category(
             "failed" if findings else "passed" if shown else "not_shown",
             findings,
-            [RuleResult(rule, self.status(rule), self._doubts[rule]) for rule in rules],
+            [RuleResult(rule, self.status(rule), self._reasons[rule]) for rule in rules],
         )

@@ -1,16 +1,15 @@
 """Made-up secrets, and the search for them in all that a run leaves behind."""
 
 import secrets
-from collections.abc import Iterable
 from pathlib import Path
 
+from pdpp_pipeline.authoring.conformance.findings import Findings
+from pdpp_pipeline.authoring.conformance.trial import Trial
 from pdpp_pipeline.runs.process.masking import Secrets
-
-from .findings import Findings
-from .trial import Trial
+from pdpp_pipeline.store.blobs import BlobStore
 
 
-class Planted:
+class PlantedSecrets:
     def __init__(self) -> None:
         self._values: dict[str, str] = {}
         self._known = Secrets()
@@ -31,7 +30,7 @@ class Planted:
         return content
 
     def search(
-        self, findings: Findings, trial: Trial, scratch: Path, blobs: Iterable[bytes]
+        self, findings: Findings, trial: Trial, scratch: Path, profile: Path, blobs: BlobStore
     ) -> None:
         advice = "Keep secrets out of everything that the connector writes."
 
@@ -43,9 +42,11 @@ class Planted:
             found("a message", offset)
         if self._find(trial.stderr) is not None:
             found("stderr")
-        if any(self._find(blob) is not None for blob in blobs):
+        if any(
+            self._find(blobs.path(digest).read_bytes()) is not None for digest, _ in blobs.uses()
+        ):
             found("a blob")
-        for path in _written(scratch):
+        for path in _written(scratch, profile):
             if self._find(path.read_bytes()) is not None:
                 found(f"the file {path.relative_to(scratch)}")
         findings.shown("secrets_kept")
@@ -55,9 +56,8 @@ class Planted:
         return min((offset for offset in offsets if offset >= 0), default=None)
 
 
-def _written(scratch: Path) -> list[Path]:
+def _written(scratch: Path, profile: Path) -> list[Path]:
     """A browser's profile is left out: the browser wrote it, and it is meant to hold a login."""
-    profile = scratch / "work" / "browser"
     paths = (path for folder in ("home", "work", "tmp") for path in (scratch / folder).rglob("*"))
     return [
         path

@@ -2,19 +2,18 @@
 
 import re
 
+from pdpp_pipeline.authoring.conformance.bundle import Case
+from pdpp_pipeline.authoring.conformance.harness import Harness, Login, Session
+from pdpp_pipeline.authoring.conformance.message_rules import prompts_declared
+from pdpp_pipeline.authoring.conformance.trial import Trial
 from pdpp_pipeline.protocol import messages as wire
-
-from .bundle import Case
-from .message_rules import prompts_declared
-from .rig import Login, Rig, Session
-from .trial import Trial
 
 _LOGIN_CODE = re.compile(r"auth(?!or_|ors)|login|sign_?in|credential|session_expired")
 
 
-def judge_login(rig: Rig, used: Session, first: Trial) -> None:
+def check_login(harness: Harness, used: Session, first: Trial) -> None:
     """`used` is the connection that made the first run, and has whatever session that left."""
-    findings, subject = rig.findings, rig.subject
+    findings, subject = harness.findings, harness.subject
     description = subject.description
     verifier = description.verifier if description else None
     prompts = {*map(str, prompts_declared(subject.manifest))}
@@ -39,8 +38,10 @@ def judge_login(rig: Rig, used: Session, first: Trial) -> None:
 
     def connection() -> Session:
         if not (verifier and is_optional):
-            return rig.session(subject.main_case)
-        session = rig.session(Case(name="login", options=verifier.options or {}, env=verifier.env))
+            return harness.session(subject.main_case)
+        session = harness.session(
+            Case(name="login", options=verifier.options or {}, env=verifier.env)
+        )
         session.stand_in = verifier.stand_in or session.stand_in
         return session
 
@@ -48,7 +49,7 @@ def judge_login(rig: Rig, used: Session, first: Trial) -> None:
     required = (subject.manifest.credentials_schema or {}).get("required")
     if verifier or required or trial.said(wire.Interaction) or _blames_login(trial):
         shown = has_control or _blames_login(trial)
-        _judge(rig, "stops_without_credentials", trial, "with no credentials", shown)
+        _check(harness, "stops_without_credentials", trial, "with no credentials", shown)
     else:
         findings.not_shown("stops_without_credentials", "Its credentials are optional.")
 
@@ -56,23 +57,23 @@ def judge_login(rig: Rig, used: Session, first: Trial) -> None:
     can_play = bool(
         verifier and verifier.identity_path if session.step.cassette else session.stand_in
     )
-    refusals = rig.dead_end.logins_refused
+    refusals = harness.refusing_server.logins_refused
     trial = session.run("login refused", login=Login("refuses", "wrong"))
-    was_refused = can_play or is_optional or rig.dead_end.logins_refused > refusals
+    was_refused = can_play or is_optional or harness.refusing_server.logins_refused > refusals
     if not (was_refused or _blames_login(trial)):
         reason = "Nothing here can refuse its login. Give the bundle a stand-in or a cassette."
         findings.explain_the_rest(reason, "verifier")
         return
-    shown = has_control or _blames_login(trial) or rig.dead_end.logins_refused > refusals
-    _judge(rig, "stops_when_refused", trial, "although the source refused the login", shown)
+    shown = has_control or _blames_login(trial) or harness.refusing_server.logins_refused > refusals
+    _check(harness, "stops_when_refused", trial, "although the source refused the login", shown)
 
     if can_play:
         trial = connection().run("signed out after login", login=Login("signs_out"))
-        _judge(rig, "gate_after_login", trial, "although the login gave it no account", shown)
+        _check(harness, "gate_after_login", trial, "although the login gave it no account", shown)
     if can_play and has_control:
-        with used.aside():
+        with used.rolled_back():
             trial = used.run("session expired", first.cursors, login=Login("refuses"))
-        _judge(rig, "gate_before_login", trial, "on a session that had expired", True)
+        _check(harness, "gate_before_login", trial, "on a session that had expired", True)
     findings.explain_the_rest("The evidence has no source that can sign it in and out.", "verifier")
 
 
@@ -85,15 +86,17 @@ def _blames_login(trial: Trial) -> bool:
     return any(hint == "refresh_credentials" or _LOGIN_CODE.search(code) for code, hint in said)
 
 
-def _judge(rig: Rig, rule: str, trial: Trial, when: str, is_about_login: bool) -> None:
+def _check(harness: Harness, rule: str, trial: Trial, when: str, is_about_login: bool) -> None:
     advice = "Check who is signed in before extracting, and fail the run if nobody is."
     if trial.records:
         first = trial.records[0]
         message = f"It sent records {when}. {advice}"
-        rig.findings.fail(rule, message, first.place, first.stream, len(trial.records))
+        harness.findings.fail(rule, message, first.place, first.stream, len(trial.records))
     elif trial.succeeded:
-        rig.findings.fail(rule, f"It reported success {when}. {advice}", trial.end)
+        harness.findings.fail(rule, f"It reported success {when}. {advice}", trial.end)
     elif is_about_login:
-        rig.findings.shown(rule)
+        harness.findings.shown(rule)
     else:
-        rig.findings.not_shown(rule, f"The run failed for another reason. {trial.why_it_failed}")
+        harness.findings.not_shown(
+            rule, f"The run failed for another reason. {trial.why_it_failed}"
+        )

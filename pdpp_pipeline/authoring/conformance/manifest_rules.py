@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterator
 
+from pdpp_pipeline.authoring.conformance.findings import Findings
+from pdpp_pipeline.authoring.conformance.subject import Subject
 from pdpp_pipeline.protocol.manifest import Manifest, Stream
 from pdpp_pipeline.protocol.schemas import Json, types_of
-
-from .findings import Findings
-from .subject import Subject
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:\S+")
 
 
-def judge_manifest(findings: Findings, manifest: Manifest) -> None:
+def check_manifest(findings: Findings, manifest: Manifest) -> None:
     document = manifest.document
     for key in ("protocol_version", "connector_id", "version", "display_name"):
         if not document.get(key):
@@ -52,7 +51,7 @@ def _stream_problems(manifest: Manifest, stream: Stream, written: Json) -> Itera
             yield f"A relationship names the unknown stream {relationship.stream!r}"
 
 
-def judge_description(findings: Findings, subject: Subject) -> None:
+def check_description(findings: Findings, subject: Subject) -> None:
     description, rule = subject.description, "bundle_described"
     if description is None:
         findings.not_shown(rule, "There is no bundle.json, with provenance and identity rules.")

@@ -3,13 +3,12 @@
 import json
 from collections.abc import Iterator
 
+from pdpp_pipeline.authoring.conformance.findings import Findings
+from pdpp_pipeline.authoring.conformance.trial import Trial
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.report import Position
 from pdpp_pipeline.protocol.schemas import Json, validator
 from pdpp_pipeline.protocol.times import parse_instant
-
-from .findings import Findings
-from .trial import Trial
 
 _IN_THE_SPECIFICATION = {
     *("RECORD", "STATE", "PROGRESS", "INTERACTION", "SKIP_RESULT"),
@@ -22,23 +21,22 @@ _SCOPE_RULES = {
 OBEY_OR_REFUSE = "Obey it, or send no record and a SKIP_RESULT with reason scope_not_supported."
 
 
-def judge_messages(findings: Findings, manifest: Manifest, trial: Trial) -> None:
-    _judge_verdict(findings, trial)
+def check_messages(findings: Findings, manifest: Manifest, trial: Trial) -> None:
+    _check_verdict(findings, trial)
     for at, line in trial.lines:
         for problem in _line_problems(manifest, line):
             findings.fail("messages_valid", problem, trial.place(at))
     if trial.output and not trial.output.endswith(b"\n"):
         findings.fail("messages_valid", "The last line has no newline.", trial.end)
     findings.shown("messages_valid")
-    _judge_records(findings, manifest, trial)
+    _check_records(findings, manifest, trial)
 
 
-def _judge_verdict(findings: Findings, trial: Trial) -> None:
-    report, last = trial.verdict.report, trial.verdict.fault
-    for fault in dict.fromkeys([*report.faults, *([last] if last else [])]):
-        if fault.kind != "connector":  # To say that it failed is a connector's right.
-            at = Position(fault.line or 1, fault.byte_offset or 0)
-            findings.fail("messages_valid", fault.message, trial.place(at))
+def _check_verdict(findings: Findings, trial: Trial) -> None:
+    report = trial.verdict.report
+    for fault in trial.faults:
+        at = Position(fault.line or 1, fault.byte_offset or 0)
+        findings.fail("messages_valid", fault.message, trial.place(at))
     for what, departure in report.departures.items():
         stream, _, problem = what.rpartition(": ")
         rule, message = "messages_valid", f"The specification does not allow this: {problem}."
@@ -105,7 +103,7 @@ def prompts_declared(manifest: Manifest) -> list[object]:
     return kinds if isinstance(kinds, list) else []
 
 
-def _judge_records(findings: Findings, manifest: Manifest, trial: Trial) -> None:
+def _check_records(findings: Findings, manifest: Manifest, trial: Trial) -> None:
     names = {record.stream for record in trial.records}
     checks = {name: validator(manifest.streams[name].schema, mask="the value") for name in names}
     first: dict[tuple[str, str], Json] = {}

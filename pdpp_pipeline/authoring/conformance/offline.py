@@ -18,7 +18,7 @@ _NETWORK_URL = re.compile(r"(?!file:)[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _LOOPBACK = "127.0.0.1"
 
 
-class DeadEnd(ThreadingHTTPServer):
+class RefusingServer(ThreadingHTTPServer):
     """As a source it refuses every login, and as a proxy it forwards nothing."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ class DeadEnd(ThreadingHTTPServer):
 
 
 class _Refusal(BaseHTTPRequestHandler):
-    server: DeadEnd
+    server: RefusingServer
     timeout = 2  # A client that waits for a greeting is not kept waiting.
 
     def do_GET(self) -> None:

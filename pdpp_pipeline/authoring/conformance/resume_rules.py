@@ -3,28 +3,27 @@
 import json
 from collections import defaultdict
 
+from pdpp_pipeline.authoring.conformance.harness import Harness, Login, Session
+from pdpp_pipeline.authoring.conformance.memory_lake import MemoryLake, Volatile, differences
+from pdpp_pipeline.authoring.conformance.trial import Trial
 from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.report import Position
 from pdpp_pipeline.protocol.schemas import Json
 
-from .holdings import Holdings, Volatile, differences
-from .rig import Login, Rig, Session
-from .trial import Trial
-
 _LOSS = "Send STATE only after every record that its cursor covers."
 
 
-def judge_second_run(rig: Rig, first: Trial) -> Volatile:
+def check_second_run(harness: Harness, first: Trial) -> Volatile:
     """On a new connection. Returns the fields that later comparisons must leave out."""
-    findings, manifest, case = rig.findings, rig.subject.manifest, rig.subject.main_case
+    findings, manifest, case = harness.findings, harness.subject.manifest, harness.subject.main_case
     volatile: dict[str, set[str]] = defaultdict(set)
     volatile |= {name: set(case.volatile) for name in manifest.streams}
-    second = rig.session(case).run("second run", login=Login())
+    second = harness.session(case).run("second run", login=Login())
     if not second.succeeded:
         message = f"The same run failed when it was made again. {second.why_it_failed}"
         findings.fail("keys_stable", message, second.end)
         return volatile
-    one, other = Holdings(manifest, first.records).live, Holdings(manifest, second.records).live
+    one, other = MemoryLake(manifest, first.records).live, MemoryLake(manifest, second.records).live
     for identity, record in (one | other).items():
         if identity in one and identity in other:
             volatile[record.stream] |= differences(one[identity], other[identity], {})
@@ -42,11 +41,11 @@ def judge_second_run(rig: Rig, first: Trial) -> Volatile:
     return volatile
 
 
-def judge_resumes(
-    rig: Rig, session: Session, first: Trial, volatile: Volatile, most_resumes: int
+def check_resumes(
+    harness: Harness, session: Session, first: Trial, volatile: Volatile, most_resumes: int
 ) -> None:
-    findings, manifest, rule = rig.findings, rig.subject.manifest, "resume_loses_nothing"
-    full, points = Holdings(manifest, first.records), _resume_points(first)
+    findings, manifest, rule = harness.findings, harness.subject.manifest, "resume_loses_nothing"
+    full, points = MemoryLake(manifest, first.records), _resume_points(first)
     if not points:
         findings.not_shown(rule, "It sends no STATE, so every sync collects everything.")
     if len(points) > most_resumes:
@@ -54,25 +53,25 @@ def judge_resumes(
         findings.not_shown(rule, reason, at_all=True)
         points = [points[-1 - n * len(points) // most_resumes] for n in range(most_resumes)][::-1]
 
-    with session.aside():
+    with session.rolled_back():
         again = session.run("full run on a used connection")
-    _judge_full_run(rig, session, again, full, volatile)
+    _check_full_run(harness, session, again, full, volatile)
     last = again
     for said, state in points:
-        with session.aside():
+        with session.rolled_back():
             last = session.run(f"resume from line {said.line}", state)
         if not last.succeeded:
-            _failed(rig, session, rule, last, "from one of its own cursors")
+            _failed(harness, session, rule, last, "from one of its own cursors")
             continue
         before = (record for record in first.records if record.place.at < said)
-        lake = Holdings(manifest, before, last.records)
+        lake = MemoryLake(manifest, before, last.records)
         for record in lake.lacking(full, volatile):
             message = f"Resuming from this STATE loses or damages records of a full run. {_LOSS}"
             findings.fail(rule, message, first.place(said), record.stream)
         if full.live:
             findings.shown(rule)
     if last.succeeded:
-        _judge_savings(rig, full, last)
+        _check_savings(harness, full, last)
 
 
 def _resume_points(trial: Trial) -> list[tuple[Position, Json]]:
@@ -87,39 +86,39 @@ def _resume_points(trial: Trial) -> list[tuple[Position, Json]]:
     return list(points.values())
 
 
-def _failed(rig: Rig, session: Session, rule: str, trial: Trial, how: str) -> None:
+def _failed(harness: Harness, session: Session, rule: str, trial: Trial, how: str) -> None:
     if session.step.cassette:  # It may just lack the request.
         reason = f"A run {how} failed on the cassette. {trial.why_it_failed}"
-        rig.findings.not_shown(rule, reason, at_all=True)
+        harness.findings.not_shown(rule, reason, at_all=True)
     else:
-        rig.findings.fail(rule, f"A run {how} fails. {trial.why_it_failed}", trial.end)
+        harness.findings.fail(rule, f"A run {how} fails. {trial.why_it_failed}", trial.end)
 
 
-def _judge_full_run(
-    rig: Rig, session: Session, again: Trial, full: Holdings, volatile: Volatile
+def _check_full_run(
+    harness: Harness, session: Session, again: Trial, full: MemoryLake, volatile: Volatile
 ) -> None:
     rule = "full_run_sends_all"
     if not again.succeeded:
-        _failed(rig, session, rule, again, "with no cursor")
+        _failed(harness, session, rule, again, "with no cursor")
         return
-    for record in Holdings(rig.subject.manifest, again.records).lacking(full, volatile):
+    for record in MemoryLake(harness.subject.manifest, again.records).lacking(full, volatile):
         message = (
             "With no cursor it does not send again what it sent before, so a run that fails loses"
             " records for good. Only START's state may say what has landed."
         )
-        rig.findings.fail(rule, message, again.end, record.stream)
+        harness.findings.fail(rule, message, again.end, record.stream)
     if full.live:
-        rig.findings.shown(rule)
+        harness.findings.shown(rule)
 
 
-def _judge_savings(rig: Rig, full: Holdings, resumed: Trial) -> None:
-    findings, manifest, rule = rig.findings, rig.subject.manifest, "resume_saves_work"
+def _check_savings(harness: Harness, full: MemoryLake, resumed: Trial) -> None:
+    findings, manifest, rule = harness.findings, harness.subject.manifest, "resume_saves_work"
     claiming = [name for name, stream in manifest.streams.items() if stream.incremental]
     if not claiming:
         findings.not_shown(rule, "No stream claims to be incremental.")
-    resent = Holdings(manifest, resumed.records).live
+    resent = MemoryLake(manifest, resumed.records).live
     for name in claiming:
-        rows, field = full.rows(name), rig.subject.cursor_field(name)
+        rows, field = full.rows(name), harness.subject.cursor_field(name)
         # Records on the cursor's own value are rightly sent again.
         values = {str((row.data or {}).get(field)) if field else row.key for row in rows}
         if any((name, row.key) not in resent for row in rows):

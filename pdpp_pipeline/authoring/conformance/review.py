@@ -6,19 +6,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from pdpp_pipeline.authoring.conformance.bundle import Description, read_description
+from pdpp_pipeline.authoring.conformance.findings import Findings
+from pdpp_pipeline.authoring.conformance.harness import Harness
+from pdpp_pipeline.authoring.conformance.memory_lake import MemoryLake
+from pdpp_pipeline.authoring.conformance.subject import Target, load_subject
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.connection import Connection, read_manifest
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.store.fingerprint import Code
 from pdpp_pipeline.store.trust import code_of
-
-from .bundle import BundleError
-from .description import Description, read_description
-from .findings import Findings
-from .holdings import Holdings
-from .rig import Rig
-from .subject import Target, load_subject
 
 
 class Samples(NamedTuple):
@@ -50,10 +48,7 @@ def samples_of_connection(connection: Connection, count: int) -> Samples:
             streams[name] = total, json.loads(b"".join(json_pieces(rows)))
     if not any(total for total, _ in streams.values()):
         raise UsageError(f"{connection.name} has no rows to show. Run `pdpp sync` on it first.")
-    try:
-        description = None if code.command else read_description(code.roots[0])
-    except BundleError as error:
-        raise UsageError(str(error)) from None
+    description = None if code.command else read_description(code.roots[0])
     origin = f"the rows of {connection.name}"
     return Samples(code, digest, stamp, origin, connection.manifest, description, streams)
 
@@ -63,17 +58,14 @@ def samples_of_bundle(folder: Path, count: int) -> Samples:
     target = Target.of_bundle(folder)
     code, manifest = target.code, read_manifest(target.manifest_path)
     digest, stamp = code.digest(), code.stamp()
-    try:
-        subject = load_subject(target, manifest)
-        if subject.evidence is None:
-            raise BundleError(f"{folder} has no cases.json. Sync it, and review the connection.")
-        with ExitStack() as resources:
-            scratch = Path(resources.enter_context(tempfile.TemporaryDirectory())).resolve()
-            rig = Rig(subject, Findings(), resources, (scratch, scratch))
-            trial = rig.session(subject.main_case).run("samples")
-    except BundleError as error:
-        raise UsageError(str(error)) from None
-    lake = Holdings(manifest, trial.records)
+    subject = load_subject(target, manifest)
+    if subject.evidence is None:
+        raise UsageError(f"{folder} has no cases.json. Sync it, and review the connection.")
+    with ExitStack() as resources:
+        scratch = Path(resources.enter_context(tempfile.TemporaryDirectory())).resolve()
+        harness = Harness(subject, Findings(), resources, (scratch, scratch))
+        trial = harness.session(subject.main_case).run("samples")
+    lake = MemoryLake(manifest, trial.records)
     if not (trial.succeeded and lake.live):
         raise UsageError(f"Its evidence gives no rows to show. See `pdpp verify {folder}`.")
     streams = {}

@@ -1,15 +1,30 @@
-"""Fixtures in, golden output compared."""
+"""`pdpp smoke`: run a bundle's cases, and compare what they send with its golden files."""
 
 import difflib
 import json
+import re
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .bundle import Bundle, Case
-from .cases import run_case
+from pdpp_pipeline.authoring.conformance.bundle import Bundle, Case, Json, Step, read_description
+from pdpp_pipeline.authoring.conformance.findings import Findings
+from pdpp_pipeline.authoring.conformance.harness import Harness
+from pdpp_pipeline.authoring.conformance.staging import FixtureCopies
+from pdpp_pipeline.authoring.conformance.stand_ins import cassette_server
+from pdpp_pipeline.authoring.conformance.subject import Target, load_subject
+from pdpp_pipeline.authoring.conformance.trial import (
+    Trial,
+    run_trial,
+    scratch_connection,
+    scratch_environment,
+    start_message,
+)
+from pdpp_pipeline.runs.process.blob_endpoint import BlobEndpoint
+from pdpp_pipeline.store.blobs import BlobStore
 
 # The kit's cursors carry a random token.
 _ALWAYS_VOLATILE = ("emitted_at", "index_token")
@@ -50,31 +65,81 @@ def _transcript(bundle: Bundle, case: Case) -> tuple[list[str], list[str]]:
     with tempfile.TemporaryDirectory(prefix="pdpp-smoke-") as folder:
         scratch = Path(folder).resolve()
         places = {str(scratch): "{scratch}", str(bundle.folder): "{bundle}"}
-        for number, (step, outcome) in enumerate(run_case(bundle, case, scratch), 1):
-            lines.append(json.dumps({"step": number, "exit_code": outcome.exit_code}))
-            lines += [json.dumps(_steady(m, volatile, places)) for m in outcome.messages]
-            fault = outcome.ending_fault()
-            if not fault and step.fails and outcome.succeeded:
-                fault = "it succeeded, and the case says that it fails"
-            elif not fault and not step.fails and not outcome.succeeded:
-                fault = f"it failed: {json.dumps(outcome.done.get('error'))}"
-            if fault:
-                faults.append(f"step {number}: {fault}\n{outcome.stderr[-2000:]}".rstrip())
+        description = read_description(bundle.folder)
+        run = _run_on_stand_in if description and description.stand_in else _run_offline
+        for number, (step, trial) in enumerate(run(bundle, case, scratch), 1):
+            lines.append(json.dumps({"step": number, "exit_code": trial.ending.exit_code}))
+            lines += [json.dumps(_normalised(m, volatile, places)) for m in trial.messages]
+            if fault := _fault_of(step, trial):
+                stderr = trial.stderr[-2000:].decode(errors="replace")
+                faults.append(f"step {number}: {fault}\n{stderr}".rstrip())
     return lines, faults
 
 
-def _steady(value: object, volatile: set[str], places: dict[str, str]) -> object:
+def _fault_of(step: Step, trial: Trial) -> str | None:
+    if trial.faults:
+        return f"line {trial.faults[0].line}: {trial.faults[0].message}"
+    if step.fails:
+        return "It succeeded, and the case says that it fails." if trial.succeeded else None
+    return trial.why_it_failed
+
+
+def _run_offline(bundle: Bundle, case: Case, scratch: Path) -> Iterator[tuple[Step, Trial]]:
+    connection = scratch_connection(scratch, bundle.parsed, bundle.command, bundle.folder)
+    options: Json = {}
+    state: Json = {}
+    fixtures = FixtureCopies(bundle, scratch / "input")
+    with BlobEndpoint(BlobStore(connection.home, connection.name)) as blobs:
+        env = scratch_environment(scratch) | blobs.env
+        for number, step in enumerate([case, *case.then]):
+            options |= fixtures.options_of(step, number)
+            # A replay even with no cassette, so that no case can reach the live service.
+            env |= fixtures.env_of(step) | {"PDPP_REPLAYING": "1"}
+            start = start_message(bundle, options, None if step.full else state)
+            if step.webhook_deliveries:
+                start["webhook_deliveries"] = bundle.deliveries(step.webhook_deliveries)
+            if step.cassette:
+                with cassette_server(bundle.folder / step.cassette) as base_url:
+                    start["connector_options"]["base_url"] = base_url
+                    trial = run_trial(connection, start, env, blobs)
+                # The port differs from run to run, and an error may name it.
+                origin = "/".join(base_url.split("/")[:3]).encode()
+                trial = replace(trial, output=trial.output.replace(origin, b"{replay}"))
+            else:
+                trial = run_trial(connection, start, env, blobs)
+            state |= {} if step.webhook_deliveries else trial.cursors
+            yield step, trial
+
+
+def _run_on_stand_in(bundle: Bundle, case: Case, scratch: Path) -> Iterator[tuple[Step, Trial]]:
+    """A stand-in needs made-up credentials and perhaps a browser, as in `pdpp verify`."""
+    subject = load_subject(Target.of_bundle(bundle.folder), bundle.parsed)
+    state: Json = {}
+    with ExitStack() as resources:
+        harness = Harness(subject, Findings(), resources, (scratch, scratch))
+        session = harness.session(case, 0)
+        for _ in range(1 + len(case.then)):
+            step = session.advance()
+            trial = session.run("smoke", None if step.full else state)
+            state |= {} if step.webhook_deliveries else trial.cursors
+            output = re.sub(
+                rb"127\.0\.0\.1:\d+", b"{stand-in}", harness.planted.masked(trial.output)
+            )
+            yield step, replace(trial, output=output, stderr=harness.planted.masked(trial.stderr))
+
+
+def _normalised(value: object, volatile: set[str], places: dict[str, str]) -> object:
     """`value` without what differs from one run or checkout to the next."""
     if isinstance(value, str):
         for path, placeholder in places.items():
             value = value.replace(path, placeholder)
     elif isinstance(value, list):
-        return [_steady(item, volatile, places) for item in value]
+        return [_normalised(item, volatile, places) for item in value]
     elif isinstance(value, dict):
         return {
-            _steady(key, volatile, places): "*"
+            _normalised(key, volatile, places): "*"
             if key in volatile
-            else _steady(item, volatile, places)
+            else _normalised(item, volatile, places)
             for key, item in value.items()
         }
     return value

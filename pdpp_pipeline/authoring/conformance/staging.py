@@ -4,13 +4,14 @@ import os
 import shutil
 from pathlib import Path
 
-from .bundle import Bundle, Json, Step
+from pdpp_pipeline.authoring.conformance.bundle import Bundle, Json, Step
+from pdpp_pipeline.home.settings.declared import path_options
 
 _FIRST_MTIME = 1_767_225_600  # 2026-01-01T00:00:00Z
 _DAY = 86_400
 
 
-class Stage:
+class FixtureCopies:
     """Copies go by their last name, so `before/home` and `after/home` are one folder changing."""
 
     def __init__(self, bundle: Bundle, folder: Path) -> None:
@@ -19,7 +20,7 @@ class Stage:
     def options_of(self, step: Step, number: int) -> Json:
         """The step's options, with its paths copied. `number` counts steps from 0."""
         options, mtime = dict(step.options), _FIRST_MTIME + number * _DAY
-        for name in options.keys() & self._bundle.path_options():
+        for name in options.keys() & path_options(self._bundle.parsed):
             value = options[name]
             if isinstance(value, list):
                 options[name] = [self._copy(path, mtime) for path in value]

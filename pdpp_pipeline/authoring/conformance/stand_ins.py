@@ -1,22 +1,25 @@
 """What plays the source in a test: a bundle's own stand-in, or a cassette with its login broken."""
 
 import hashlib
+import os
 import select
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from .bundle import BundleError, Json
-from .children import end_group, start_group
+from pdpp_pipeline.authoring.conformance.bundle import BundleError, Json
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.runs.cassettes import replay_server
 
 # `refuses` turns down every login and session. `signs_out` seems to take a login, and then treats
 # the connector as nobody.
-Mood = Literal["accepts", "refuses", "signs_out"]
+LoginMode = Literal["accepts", "refuses", "signs_out"]
 _START_SECONDS = 60
 
 
@@ -26,13 +29,21 @@ class _Greeting(msgspec.Struct):
 
 @contextmanager
 def stand_in(
-    command: list[str], cwd: Path, environment: Mapping[str, str], mood: Mood = "accepts"
+    command: list[str], cwd: Path, environment: Mapping[str, str], mode: LoginMode = "accepts"
 ) -> Iterator[Json]:
     """Yield the options that lead the connector to it."""
-    env = {**environment, "PDPP_STAND_IN": mood}
+    env = {**environment, "PDPP_STAND_IN": mode}
     with tempfile.TemporaryFile() as stderr:
         try:
-            process = start_group(command, cwd, env, stderr, stdin=subprocess.DEVNULL)
+            process = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                start_new_session=True,
+            )
         except OSError as error:
             message = f"Cannot start the stand-in {command[0]} ({error.strerror})."
             raise BundleError(f"{message} Correct `stand_in` in bundle.json.") from None
@@ -51,10 +62,22 @@ def stand_in(
                     ) from None
                 yield greeting.options
             finally:
-                end_group(process)
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
 
 
-def break_login(cassette: Path, identity_path: str, mood: Mood, copy: Path) -> None:
+@contextmanager
+def cassette_server(cassette: Path) -> Iterator[str]:
+    """Yield its base URL. A cassette that cannot be read is the bundle's fault."""
+    with ExitStack() as stack:
+        try:
+            base_url = stack.enter_context(replay_server(cassette))
+        except UsageError as error:
+            raise BundleError(str(error)) from None
+        yield base_url
+
+
+def break_login(cassette: Path, identity_path: str, mode: LoginMode, copy: Path) -> None:
     """Only the question of who is signed in goes wrong. The data stays there for the taking."""
     heading, *entries = map(msgspec.json.decode, cassette.read_bytes().strip().splitlines()[:-1])
     wanted = heading.get("base_path", "") + identity_path
@@ -67,6 +90,6 @@ def break_login(cassette: Path, identity_path: str, mood: Mood, copy: Path) -> N
     for entry in asked:
         target = entry["get"]
         entry.clear()
-        entry |= {"get": target, "status": 401 if mood == "refuses" else 200, "body": "{}"}
+        entry |= {"get": target, "status": 401 if mode == "refuses" else 200, "body": "{}"}
     content = b"".join(msgspec.json.encode(line) + b"\n" for line in (heading, *entries))
     copy.write_bytes(content + msgspec.json.encode({"sha256": hashlib.sha256(content).hexdigest()}))

@@ -1,20 +1,24 @@
 """The connector under test: a bundle with its evidence, or a bare program."""
 
 import re
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from pdpp_pipeline.authoring.conformance.bundle import (
+    Bundle,
+    BundleError,
+    Case,
+    Description,
+    read_description,
+    with_python,
+)
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings import declared
 from pdpp_pipeline.home.settings.connection import absolute
 from pdpp_pipeline.home.settings.options import typed, with_absolute_paths
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.store.fingerprint import Code
-
-from .bundle import Bundle, BundleError, Case
-from .description import Description, read_description
 
 _SOUNDS_SECRET = re.compile(r"^(?!PDPP_OWNER_).*(PASSWORD|TOKEN|SECRET|COOKIE|API_?KEY)$")
 
@@ -76,10 +80,6 @@ class Subject:
 
     def needs_binding(self, name: str) -> bool:
         return bool(self.manifest.requirements.bindings.get(name))
-
-
-def with_python(command: list[str] | tuple[str, ...]) -> list[str]:
-    return [sys.executable if part == "{python}" else part for part in command]
 
 
 def load_subject(target: Target, manifest: Manifest) -> Subject:

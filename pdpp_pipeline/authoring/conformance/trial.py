@@ -1,40 +1,50 @@
-"""One run of a connector under test, kept byte for byte and judged by the protocol core."""
+"""One run of a connector under test, on the recorder, judge and blob endpoint that a sync uses."""
 
 import json
 import os
-import select
-import subprocess
-import time
+import tempfile
+import threading
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
+from pdpp_pipeline.authoring.conformance.bundle import Bundle
+from pdpp_pipeline.authoring.conformance.findings import Place
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.home.settings.declared import properties
+from pdpp_pipeline.home.settings.model import ConnectionSettings
 from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.batch import Batch, Rejection
 from pdpp_pipeline.protocol.judge import Judge
-from pdpp_pipeline.protocol.report import Ending, Limits, Position, Said
+from pdpp_pipeline.protocol.manifest import Manifest
+from pdpp_pipeline.protocol.report import Ending, Fault, Position, Report, Said
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.protocol.verdict import Verdict
+from pdpp_pipeline.runs.listeners import Observer
+from pdpp_pipeline.runs.process.blob_endpoint import BlobEndpoint
+from pdpp_pipeline.runs.process.child import Process
+from pdpp_pipeline.runs.process.dialogue import Dialogue
+from pdpp_pipeline.runs.process.masking import Secrets
+from pdpp_pipeline.runs.process.prompts import Prompt
+from pdpp_pipeline.runs.process.recorder import Recorder
+from pdpp_pipeline.store.traces.store import Trace
 
-from .children import end_group, start_group
-from .findings import Place
-from .subject import Subject
-
-Answer = Callable[[wire.Interaction], Json | None]
-_POLL_SECONDS = 0.1  # Also how long a prompt stays open, so that a second one is seen to overlap.
+RUN_SECONDS = 120
+Answer = Callable[[wire.Interaction], Json | None]  # None declines.
 _MOST_BYTES = 256 * 2**20
+_INHERITED = ("PATH", "PYTHONPATH", "SYSTEMROOT")
 
 
-class Sent(NamedTuple):
+class SentRecord(NamedTuple):
     stream: str
     key: str
     data: Json | None  # None for a delete.
@@ -43,8 +53,7 @@ class Sent(NamedTuple):
 
 @dataclass
 class Trial:
-    trace: Path
-    start: wire.Start
+    trace: str  # Where findings say that the output is kept.
     output: bytes
     stderr: bytes
     batches: list[Batch]
@@ -59,9 +68,18 @@ class Trial:
         return [(Position(number, offset), line) for number, (offset, line) in numbered]
 
     @cached_property
-    def records(self) -> list[Sent]:
+    def messages(self) -> list[Json]:
+        """The lines that are JSON objects. The verdict tells of any other."""
+        messages = []
+        for _, line in self.lines:
+            with suppress(ValueError, RecursionError):
+                messages.append(json.loads(line))
+        return [message for message in messages if isinstance(message, dict)]
+
+    @cached_property
+    def records(self) -> list[SentRecord]:
         sent = [
-            Sent(stream, key, data, self.place_of(offset))
+            SentRecord(stream, key, data, self.place_of(offset))
             for batch in self.batches
             for stream, records in batch.records.items()
             for key, data, offset in zip(records.keys, records.data, records.offsets, strict=True)
@@ -76,7 +94,7 @@ class Trial:
         return [s for batch in self.batches for s in batch.messages if isinstance(s.message, kind)]
 
     def place(self, at: Position) -> Place:
-        return Place(str(self.trace), at)
+        return Place(self.trace, at)
 
     def place_of(self, offset: int) -> Place:
         line = bisect_right(self.lines, offset, key=lambda entry: entry[0].offset)
@@ -92,6 +110,12 @@ class Trial:
         return self.verdict.fault is None
 
     @property
+    def faults(self) -> list[Fault]:
+        """How it broke the protocol. To report its own failure is a connector's right."""
+        faults = dict.fromkeys([*self.verdict.report.faults, self.verdict.fault])
+        return [fault for fault in faults if fault and fault.kind != "connector"]
+
+    @property
     def why_it_failed(self) -> str:
         return self.verdict.fault.message[:400] if self.verdict.fault else ""
 
@@ -101,111 +125,120 @@ class Trial:
         return {name: json.loads(cursor.json) for name, cursor in self.verdict.cursors.items()}
 
 
+def scratch_connection(
+    folder: Path, manifest: Manifest, command: list[str], cwd: Path, timeout: float = RUN_SECONDS
+) -> Connection:
+    """Its home is `folder`, of which only the parts that a run writes to are ever made."""
+    settings = ConnectionSettings(manifest="", idle_timeout=timeout, run_timeout=timeout)
+    return Connection(Home(folder, alone=True), "trial", settings, manifest, command, cwd)
+
+
+def scratch_environment(scratch: Path) -> dict[str, str]:
+    """An environment in which nothing of the real user's can be found by default."""
+    folders = {"HOME": "home", "PDPP_WORK_DIR": "work", "TMPDIR": "tmp"}
+    for folder in folders.values():
+        (scratch / folder).mkdir(parents=True, exist_ok=True)
+    return {
+        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        **{name: str(scratch / folder) for name, folder in folders.items()},
+        "TZ": "UTC",
+        "LANG": "C.UTF-8",
+    }
+
+
+def start_message(
+    bundle: Bundle, options: Json, state: Json | None = None, scope: list[Json] | None = None
+) -> Json:
+    """START, with the options' defaults. The scope is every stream, unless one is given."""
+    manifest = bundle.parsed
+    declared = properties(manifest.options_schema)
+    defaults = {name: spec["default"] for name, spec in declared.items() if "default" in spec}
+    return {
+        "type": "START",
+        "run_id": "trial",
+        "collection_mode": "incremental" if state else "full_refresh",
+        "scope": {"streams": scope or [{"name": name} for name in manifest.streams]},
+        "state": state or None,
+        "bindings": {name: {} for name in manifest.requirements.bindings},
+        "connector_options": defaults | options,
+    }
+
+
 def run_trial(
-    subject: Subject,
-    start: wire.Start,
+    connection: Connection,
+    start: Json,
     environment: Mapping[str, str],
-    trace: Path,
-    answer: Answer,
-    timeout: float,
+    blobs: BlobEndpoint,
+    answer: Answer = lambda _: None,
+    trace_name: str = "",
 ) -> Trial:
-    answered_at: dict[int, int] = {}
-    judge = Judge(subject.manifest, start, Limits(), answered_at)
-    errors = trace.with_suffix(".stderr")
-    with errors.open("wb") as stderr, ThreadPoolExecutor(1) as writer:
-        try:
-            process = start_group(subject.command, subject.cwd, environment, stderr, bufsize=0)
-        except OSError as error:
+    """Nothing is masked, so that a secret which the connector leaks can be found."""
+    collector, settings = _Collector(), connection.settings
+    dialogue = _ScriptedDialogue(connection, collector, answer)
+    judge = Judge(
+        connection.manifest,
+        msgspec.convert(start, wire.Start),
+        settings.limits,
+        dialogue.answered_at,
+    )
+    try:
+        process = Process(connection.command, connection.cwd, environment)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot start {connection.command[0]} in {connection.cwd}: {error.strerror}."
+            " Install it, or correct the command."
+        ) from None
+    with closing(process), tempfile.TemporaryDirectory(prefix="pdpp-trial-") as folder:
+        trace = Trace(Home(Path(folder), alone=True), start["run_id"])
+        trace.path.parent.mkdir()
+        recorder = Recorder(
+            process,
+            trace,
+            judge,
+            dialogue,
+            blobs,
+            Secrets(),
+            settings,
+            collector.is_full,
+            [collector],
+        )
+        ending = recorder.record(json.dumps(start).encode() + b"\n")
+        if collector.is_full.is_set():
             raise UsageError(
-                f"Cannot start {subject.command[0]} in {subject.cwd}: {error.strerror}."
-                " Install it, or correct the command."
-            ) from None
-        assert process.stdin and process.stdout
-        conversation = _Conversation(process, judge, writer, answer, answered_at)
-        try:
-            ending = conversation.hold(start, timeout)
-        finally:
-            end_group(process)
-            writer.submit(process.stdin.close)
-            process.stdout.close()
-    output, batches = bytes(conversation.output), [*conversation.batches, judge.flush()]
-    trace.write_bytes(output)
-    return Trial(trace, start, output, errors.read_bytes(), batches, ending, judge.verdict(ending))
-
-
-class _Conversation:
-    def __init__(
-        self,
-        process: "subprocess.Popen[bytes]",
-        judge: Judge,
-        writer: ThreadPoolExecutor,  # A connector that reads nothing must not block the harness.
-        answer: Answer,
-        answered_at: dict[int, int],
-    ) -> None:
-        assert process.stdin and process.stdout
-        self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
-        self._judge, self._writer = judge, writer
-        self._answer, self._answered_at = answer, answered_at
-        self._open_prompts: list[Said[wire.Interaction]] = []
-        self.output = bytearray()
-        self.batches: list[Batch] = []
-
-    def hold(self, start: wire.Start, timeout: float) -> Ending:
-        deadline = time.monotonic() + timeout
-        self._send(start)
-        while time.monotonic() < deadline:
-            if self._judge.must_stop:
-                return Ending(stop="fault")
-            if len(self.output) > _MOST_BYTES:
-                raise UsageError(
-                    f"The connector sent over {_MOST_BYTES // 2**20} MiB, and verify runs it many"
-                    " times. Give it a small sample."
-                )
-            has_ended = self._process.poll() is not None  # A child of its may hold the pipe.
-            if select.select([self._stdout], [], [], _POLL_SECONDS)[0]:
-                if not self._read():
-                    break
-            elif has_ended:
-                break
-            else:
-                self._answer_prompts()
-        self._writer.submit(self._stdin.close)
-        with suppress(subprocess.TimeoutExpired):
-            return Ending(self._process.wait(max(deadline - time.monotonic(), 0)))
-        detail = f"The connector did not end within {timeout:g} s. If it is slow, raise --timeout."
-        return Ending(stop="timeout", detail=detail)
-
-    def _read(self) -> bool:
-        chunk = os.read(self._stdout.fileno(), 1 << 20)
-        self.output += chunk
-        self.batches.append(self._judge.feed(chunk))
-        for said in self.batches[-1].messages:
-            match said.message:
-                case wire.Interaction():
-                    self._open_prompts.append(said)
-                case wire.GapsPageRequest(request_id=request_id):
-                    page = {"request_id": request_id, "reference_only": True, "detail_gaps": []}
-                    self._send({"type": "DETAIL_GAPS_PAGE_RESPONSE", **page})
-                case wire.Done():
-                    self._writer.submit(self._stdin.close)
-        return bool(chunk)
-
-    def _answer_prompts(self) -> None:
-        for at, prompt in self._open_prompts:
-            self._answered_at[at.line] = len(self.output)
-            data = self._answer(prompt)
-            outcome = (
-                {"status": "cancelled"} if data is None else {"status": "success", "data": data}
+                f"The connector sent over {_MOST_BYTES // 2**20} MiB, and it is run many times."
+                " Give it a small sample."
             )
-            self._send({"type": "INTERACTION_RESPONSE", "request_id": prompt.request_id, **outcome})
-        self._open_prompts.clear()
+        output, stderr = trace.path.read_bytes(), trace.stderr.read_bytes()
+    ending.unanswered = None  # Its advice is for a real connection.
+    if ending.stop == "timeout" and judge.report.done is None:
+        ending.detail = (
+            f"The connector did not end within {settings.run_timeout:g} s."
+            " If it is slow, give `pdpp verify` a longer --timeout."
+        )
+    return Trial(trace_name, output, stderr, collector.batches, ending, judge.verdict(ending))
 
-    def _send(self, message: object) -> None:
-        self._writer.submit(_write, self._stdin, json.dumps(msgspec.to_builtins(message)) + "\n")
+
+class _Collector(Observer):
+    def __init__(self) -> None:
+        self.batches: list[Batch] = []
+        self.is_full = threading.Event()
+        self._size = 0
+
+    def progress(self, batch: Batch, report: Report) -> None:
+        self.batches.append(batch)
+        self._size += batch.size
+        if self._size > _MOST_BYTES:
+            self.is_full.set()
+
+    def warn(self, text: str) -> None:
+        """There is no owner to warn."""
 
 
-def _write(stdin: IO[bytes], text: str) -> None:
-    rest = memoryview(text.encode())
-    with suppress(OSError, ValueError):  # It has ended, and its output shows how.
-        while rest:
-            rest = rest[stdin.write(rest) :]
+class _ScriptedDialogue(Dialogue):
+    def __init__(self, connection: Connection, observer: Observer, answer: Answer) -> None:
+        super().__init__(connection, "trial", [], Secrets(), observer, observer.warn)
+        self._answer = answer
+
+    def ask(self, prompt: Prompt, text: str) -> None:
+        data = self._answer(prompt.interaction)
+        self.prompts.respond(prompt, "cancelled" if data is None else "success", data)

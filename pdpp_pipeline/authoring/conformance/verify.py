@@ -9,23 +9,23 @@ from pathlib import Path
 
 import msgspec
 
+from pdpp_pipeline.authoring.conformance.bundle import BundleError
+from pdpp_pipeline.authoring.conformance.case_rules import check_case
+from pdpp_pipeline.authoring.conformance.completeness_rules import check_coverage
+from pdpp_pipeline.authoring.conformance.findings import CHANGE_RULES, RULES, Category, Findings
+from pdpp_pipeline.authoring.conformance.harness import Harness
+from pdpp_pipeline.authoring.conformance.login_rules import check_login
+from pdpp_pipeline.authoring.conformance.manifest_rules import check_description, check_manifest
+from pdpp_pipeline.authoring.conformance.memory_lake import MemoryLake, Volatile
+from pdpp_pipeline.authoring.conformance.resume_rules import check_resumes, check_second_run
+from pdpp_pipeline.authoring.conformance.scope_rules import check_scopes
+from pdpp_pipeline.authoring.conformance.subject import Target, load_subject
+from pdpp_pipeline.authoring.conformance.trial import RUN_SECONDS
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.protocol.manifest import parse_manifest
 from pdpp_pipeline.store.trust import Outcome, Tier, Verification, store, trust_in
-
-from .bundle import BundleError
-from .case_rules import judge_case
-from .completeness_rules import judge_coverage
-from .findings import CHANGE_RULES, RULES, Category, Findings
-from .holdings import Holdings, Volatile
-from .login_rules import judge_login
-from .manifest_rules import judge_description, judge_manifest
-from .resume_rules import judge_resumes, judge_second_run
-from .rig import RUN_SECONDS, Rig
-from .scope_rules import judge_scopes
-from .subject import Target, load_subject
 
 # So that a key made from the clock, to the second, cannot come out the same.
 _SECONDS_BETWEEN_RUNS = 1.0
@@ -67,7 +67,7 @@ def verify(
     stamp, digest = code.stamp(), code.digest()
     traces = Path(tempfile.mkdtemp(prefix="pdpp-verify-traces-"))
     try:
-        _judge(findings, target, content, traces, effort or Effort(), announce)
+        _check(findings, target, content, traces, effort or Effort(), announce)
     except BaseException:
         shutil.rmtree(traces)
         raise
@@ -102,7 +102,7 @@ def verify(
     )
 
 
-def _judge(
+def _check(
     findings: Findings,
     target: Target,
     content: bytes,
@@ -116,48 +116,48 @@ def _judge(
         findings.fail("manifest_valid", str(error))
         findings.explain_the_rest("It cannot be run without a valid manifest.", *RULES)
         return
-    judge_manifest(findings, manifest)
-    judge_coverage(findings, manifest)
+    check_manifest(findings, manifest)
+    check_coverage(findings, manifest)
     try:
         subject = load_subject(target, manifest)
-        judge_description(findings, subject)
+        check_description(findings, subject)
         with ExitStack() as resources:
             scratch = resources.enter_context(tempfile.TemporaryDirectory(prefix="pdpp-verify-"))
             folders = Path(scratch).resolve(), traces
-            _run(Rig(subject, findings, resources, folders, effort.timeout, announce), effort)
+            _run(Harness(subject, findings, resources, folders, effort.timeout, announce), effort)
     except BundleError as error:
         findings.fail("bundle_described", str(error))
         findings.explain_the_rest("The bundle cannot be run as it is described.", *RULES)
 
 
-def _run(rig: Rig, effort: Effort) -> None:
-    findings, subject = rig.findings, rig.subject
-    session = rig.session(subject.main_case)
+def _run(harness: Harness, effort: Effort) -> None:
+    findings, subject = harness.findings, harness.subject
+    session = harness.session(subject.main_case)
     first = session.run("step 1")
     ended = time.monotonic()
-    full = Holdings(subject.manifest, first.records)
+    full = MemoryLake(subject.manifest, first.records)
     volatile: Volatile = {}
     can_go_on = first.succeeded and bool(full.live)
     if first.verdict.fault is None or first.verdict.fault.code != "timeout":
-        judge_login(rig, session, first)
+        check_login(harness, session, first)
     if can_go_on:
         time.sleep(max(ended + _SECONDS_BETWEEN_RUNS - time.monotonic(), 0))
-        volatile = judge_second_run(rig, first)
+        volatile = check_second_run(harness, first)
         if findings.status("keys_stable") == "failed":
             findings.shown("evidence_runs")
             findings.explain_the_rest("Runs cannot be compared until its keys are stable.", *RULES)
             return
-        judge_scopes(rig, full)
-        judge_resumes(rig, session, first, volatile, effort.resumes)
+        check_scopes(harness, full)
+        check_resumes(harness, session, first, volatile, effort.resumes)
         for name in subject.manifest.streams:
             if not full.rows(name):
                 reason = f"{session.case.name}, the main case, has no record of {name}."
                 findings.not_shown("keys_stable", reason)
-    judge_case(rig, session, first, volatile)
+    check_case(harness, session, first, volatile)
     for case in subject.cases:
         if case is not subject.main_case:
-            session = rig.session(case)
-            judge_case(rig, session, session.run("step 1"), volatile)
+            session = harness.session(case)
+            check_case(harness, session, session.run("step 1"), volatile)
 
     if can_go_on:
         has_change = any(case.then for case in subject.cases)

@@ -5,7 +5,7 @@ import http.client
 import ipaddress
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from urllib.parse import SplitResult, urlsplit
 
@@ -23,14 +23,18 @@ _SECONDS_TO_ANSWER = 20
 
 
 @contextmanager
-def browser_bindings(connection: Connection, launch: Launch) -> Iterator[Launch]:
+def browser_bindings(
+    connection: Connection, launch: Launch, flags: Sequence[str] = ()
+) -> Iterator[Launch]:
     """`launch`, with `browser_automation` among its bindings if the manifest asks for it."""
     settings, asked = connection.settings, connection.manifest.requirements.bindings
     if asked.keys() & {"browser_automation", "browser_profile"}:
         connection.home.work(connection.name).mkdir(mode=0o700, parents=True, exist_ok=True)
         browser_profile(connection).mkdir(mode=0o700, exist_ok=True)
     with ExitStack() as stack:
-        if "browser_automation" in asked and (address := _browser(connection, launch, stack)):
+        if "browser_automation" in asked and (
+            address := _browser(connection, launch, flags, stack)
+        ):
             visible = settings.show_browser or settings.browser_cdp_url is not None
             binding = {"interface": "cdp", "ws_url": address, "headed_supported": visible}
             bindings = launch.bindings | {"browser_automation": binding}
@@ -52,7 +56,9 @@ def checked_address(url: str) -> SplitResult:
     )
 
 
-def _browser(connection: Connection, launch: Launch, stack: ExitStack) -> str | None:
+def _browser(
+    connection: Connection, launch: Launch, flags: Sequence[str], stack: ExitStack
+) -> str | None:
     settings = connection.settings
     if settings.browser_cdp_url is not None:
         return _owners_browser(settings.browser_cdp_url)
@@ -65,7 +71,9 @@ def _browser(connection: Connection, launch: Launch, stack: ExitStack) -> str | 
             if key in launch.env
         }
         profile = browser_profile(connection)
-        return stack.enter_context(running_chromium(program, profile, settings.show_browser, env))
+        return stack.enter_context(
+            running_chromium(program, profile, settings.show_browser, env, flags)
+        )
     if is_required(connection.manifest.requirements.bindings["browser_automation"]):
         raise UsageError(
             f"{connection.name} needs a browser, and there is no Chromium or Chrome on the PATH."

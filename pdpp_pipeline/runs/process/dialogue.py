@@ -119,6 +119,10 @@ class Dialogue:
             f"{name} waits {seconds:.0f} seconds for you{wanted}: {interaction.message}"
             f"\nAnswer with `pdpp answer {name}`."
         )
+        self.ask(prompt, text)
+
+    def ask(self, prompt: Prompt, text: str) -> None:
+        """Puts an open prompt to the owner."""
         if has_terminal():
             self._observer.pause_display(True)
             self._observer.warn(text)

@@ -50,7 +50,7 @@ def prepare(connection: Connection) -> Launch:
     secret_names = {*declared.secret_names(manifest), *settings.secrets}
     secrets = [str(value) for key, value in (env | options).items() if key in secret_names]
 
-    bindings = _bindings(connection)
+    bindings = bindings_of(connection)
     for tool in manifest.requirements.external_tools:
         if tool.only_with_option is None or options.get(tool.only_with_option):
             _require_tool(name, tool, env)
@@ -103,7 +103,7 @@ def _indirect_values(connection: Connection) -> dict[str, str]:
     return values | values_from_environment(name, connection.settings.from_env)
 
 
-def _bindings(connection: Connection) -> Json:
+def bindings_of(connection: Connection) -> Json:
     given: Json = {"interactive": {}}
     for name, binding in connection.manifest.requirements.bindings.items():
         if name in _PLAIN_BINDINGS:

@@ -22,6 +22,7 @@ from pdpp_pipeline.store.lake.delta import DataFile, Table
 from pdpp_pipeline.store.lake.layout import NO_YEAR, Layout
 from pdpp_pipeline.store.lake.spool import StreamSpool
 from pdpp_pipeline.store.lake.threads import in_parallel
+from pdpp_pipeline.store.landing_rules import outcome_sql
 
 _KEYS_A_SLICE = 1_000_000
 _MOST_SLICES = 16  # Each reads all keys. Beyond that, DuckDB spills to the disk instead.
@@ -33,16 +34,27 @@ _EVENTS = """
     SELECT key, at_offset, part, "row", year, "row" IS NULL, deleted_at, digest, filled
     FROM contested LEFT JOIN digests USING (part, "row")
 """
+_MUTABLE_OUTCOME = outcome_sql(
+    append_only=False,
+    tests={
+        "tombstone": "coalesce(was_deleted, key IN (FROM buried))",
+        "nothing": "was_deleted IS NULL",
+        "same": "digest = last_digest",
+        "different": "true",
+    },
+)
+_APPEND_ONLY_OUTCOME = outcome_sql(
+    append_only=True,
+    tests={
+        "nothing": "row_number() OVER (PARTITION BY key, deleted ORDER BY at_offset) = 1",
+        "different": "true",
+    },
+)
 _MUTABLE = f"""
     CREATE TABLE outcomes AS
     SELECT key, at_offset, part, "row", deleted, deleted_at, filled,
         CASE WHEN deleted THEN coalesce(last_year, {NO_YEAR}) ELSE year END AS year,
-        CASE WHEN at_offset < 0 THEN 'held'
-             WHEN deleted AND coalesce(was_deleted, key IN (FROM buried)) THEN 'unchanged'
-             WHEN deleted THEN 'deleted'
-             WHEN coalesce(was_deleted, true) THEN 'inserted'
-             WHEN digest = last_digest THEN 'unchanged'
-             ELSE 'updated' END AS outcome
+        if(at_offset < 0, 'held', {_MUTABLE_OUTCOME}) AS outcome
     FROM (SELECT *, lag(deleted) OVER w AS was_deleted, lag(digest) OVER w AS last_digest,
                  lag(year) OVER w AS last_year
           FROM ({_EVENTS}) WINDOW w AS (PARTITION BY key ORDER BY at_offset));
@@ -63,10 +75,7 @@ _MUTABLE = f"""
 _APPEND_ONLY = f"""
     CREATE TABLE outcomes AS
     SELECT key, at_offset, part, "row", deleted, deleted_at, year, digest,
-        CASE WHEN at_offset < 0 THEN 'held'
-             WHEN deleted THEN 'unchanged'
-             WHEN row_number() OVER (PARTITION BY key, deleted ORDER BY at_offset) = 1
-             THEN 'inserted' ELSE 'unchanged' END AS outcome,
+        if(at_offset < 0, 'held', {_APPEND_ONLY_OUTCOME}) AS outcome,
         row_number() OVER (PARTITION BY key, digest ORDER BY at_offset) = 1 AS is_novel
     FROM ({_EVENTS});
 

@@ -10,40 +10,50 @@ from typing import Literal
 
 import msgspec
 
+from pdpp_pipeline.authoring.conformance.bundle import BundleError, Case, Step, with_python
+from pdpp_pipeline.authoring.conformance.findings import Findings
+from pdpp_pipeline.authoring.conformance.leaks import PlantedSecrets
+from pdpp_pipeline.authoring.conformance.message_rules import check_messages
+from pdpp_pipeline.authoring.conformance.offline import RefusingServer, require_loopback
+from pdpp_pipeline.authoring.conformance.staging import FixtureCopies
+from pdpp_pipeline.authoring.conformance.stand_ins import (
+    LoginMode,
+    break_login,
+    cassette_server,
+    stand_in,
+)
+from pdpp_pipeline.authoring.conformance.subject import Subject
+from pdpp_pipeline.authoring.conformance.trial import (
+    RUN_SECONDS,
+    Trial,
+    run_trial,
+    scratch_connection,
+    scratch_environment,
+)
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.settings import declared
 from pdpp_pipeline.home.settings.options import checked_options
 from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.schemas import Json
-from pdpp_pipeline.runs.cassettes import replay_server
+from pdpp_pipeline.runs.process.blob_endpoint import BlobEndpoint
+from pdpp_pipeline.runs.process.browser import browser_bindings
+from pdpp_pipeline.runs.process.launch import Launch, bindings_of, browser_profile
+from pdpp_pipeline.store.blobs import BlobStore
 
-from .blob_server import BlobServer
-from .bundle import BundleError, Case, Step
-from .chromium import offline_chromium
-from .findings import Findings
-from .leaks import Planted
-from .message_rules import judge_messages
-from .offline import DeadEnd, require_loopback
-from .process import scratch_environment
-from .staging import Stage
-from .stand_ins import Mood, break_login, stand_in
-from .subject import Subject, with_python
-from .trial import Trial, run_trial
-
-RUN_SECONDS = 120
 USER_NAME = "pdpp-verify"
 ONE_TIME_CODE = "246810"
-_PLAIN_BINDINGS = {"filesystem", "network", "interactive", "loopback_listen", "browser"}
-_MEMORY = ("work", "home")  # What a connector may keep from one run to the next.
+_LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+_KEPT_FOLDERS = ("work", "home")  # What a connector may keep from one run to the next.
 
 
 @dataclass(frozen=True)
 class Login:
-    source: Mood = "accepts"
+    source: LoginMode = "accepts"
     credentials: Literal["right", "wrong", "none"] = "right"
 
 
-class Rig:
+class Harness:
     def __init__(
         self,
         subject: Subject,
@@ -56,9 +66,10 @@ class Rig:
         self.subject, self.findings = subject, findings
         self.scratch, self.traces = folders
         self.timeout, self.announce = timeout, announce
-        self.dead_end = resources.enter_context(closing(DeadEnd()))
-        self.blobs = resources.enter_context(closing(BlobServer()))
-        self.planted = Planted()
+        self.refusing_server = resources.enter_context(closing(RefusingServer()))
+        self.blob_store = BlobStore(Home(self.scratch, alone=True), "trial")
+        self.blobs = resources.enter_context(BlobEndpoint(self.blob_store))
+        self.planted = PlantedSecrets()
         self.planted.watch(self.blobs.token)
         self.runs = self.sessions = 0
 
@@ -72,36 +83,42 @@ class Rig:
 
 
 class Session:
-    def __init__(self, rig: Rig, case: Case, folder: Path) -> None:
-        self._rig, self._subject, self._folder = rig, rig.subject, folder
-        self._environment = scratch_environment(folder)
+    def __init__(self, harness: Harness, case: Case, folder: Path) -> None:
+        self._harness, self._subject, self._folder = harness, harness.subject, folder
+        subject = harness.subject
+        self._connection = scratch_connection(
+            folder, subject.manifest, subject.command, subject.cwd, harness.timeout
+        )
+        work = self._connection.home.work(self._connection.name)
+        work.mkdir(parents=True)
+        self._environment = scratch_environment(folder) | {"PDPP_WORK_DIR": str(work)}
         self.case, self.number = case, 0
         self.step: Step = case
         self.options: Json = {}
         self.env: dict[str, str] = {}
-        description = rig.subject.description
+        description = subject.description
         self.stand_in = description.stand_in if description else None
 
     def advance(self) -> Step:
         """Change the source as the next step says."""
         self.step = step = [self.case, *self.case.then][self.number]
         bundle = self._subject.evidence
-        stage = Stage(bundle, self._folder / "input") if bundle else None
-        self.options |= stage.options_of(step, self.number) if stage else step.options
-        self.env |= stage.env_of(step) if stage else step.env
+        fixtures = FixtureCopies(bundle, self._folder / "input") if bundle else None
+        self.options |= fixtures.options_of(step, self.number) if fixtures else step.options
+        self.env |= fixtures.env_of(step) if fixtures else step.env
         self.number += 1
         return step
 
     @contextmanager
-    def aside(self) -> Iterator[None]:
+    def rolled_back(self) -> Iterator[None]:
         """Afterwards the connector remembers nothing of the runs inside."""
         saved = self._folder / "saved"
-        for name in _MEMORY:
+        for name in _KEPT_FOLDERS:
             shutil.copytree(self._folder / name, saved / name, symlinks=True)
         try:
             yield
         finally:
-            for name in _MEMORY:
+            for name in _KEPT_FOLDERS:
                 shutil.rmtree(self._folder / name)
                 (saved / name).rename(self._folder / name)
 
@@ -113,18 +130,18 @@ class Session:
         login: Login | None = None,
     ) -> Trial:
         """Given a `login`, a connector on a cassette is not told that this is a replay."""
-        rig, manifest = self._rig, self._subject.manifest
-        rig.runs += 1
-        rig.announce(f"{self.case.name}: {purpose}")
-        name = re.sub(r"\W+", "-", f"{rig.runs:03} {self.case.name} {purpose}")[:100]
+        harness, manifest = self._harness, self._subject.manifest
+        harness.runs += 1
+        harness.announce(f"{self.case.name}: {purpose}")
+        name = re.sub(r"\W+", "-", f"{harness.runs:03} {self.case.name} {purpose}")[:100]
         options, env = self._settings()
         with ExitStack() as resources:
             options |= self._open_source(resources, env | self._credentials(options), login)
             if self.step.cassette and login is None:
                 env["PDPP_REPLAYING"] = "1"
-            credentials = self._hand_over(options, env, login or Login())
+            credentials = self._pass_credentials(options, env, login or Login())
             start = wire.Start(
-                f"verify-{rig.runs}",
+                f"verify-{harness.runs}",
                 wire.Scope(scope or [wire.StreamScope(name) for name in manifest.streams]),
                 "incremental" if state else "full_refresh",
                 state or None,
@@ -138,25 +155,29 @@ class Session:
             def answer(prompt: wire.Interaction) -> Json | None:
                 return None if credentials is None else self._answer(prompt, credentials)
 
-            trace = rig.traces / f"{name}.jsonl"
-            trial = run_trial(self._subject, start, env, trace, answer, rig.timeout)
-        judge_messages(rig.findings, manifest, trial)
-        rig.planted.search(rig.findings, trial, self._folder, list(rig.blobs.blobs.values()))
-        for path in (trace, trace.with_suffix(".stderr")):
-            path.write_bytes(rig.planted.masked(path.read_bytes()))
+            trace, message = harness.traces / f"{name}.jsonl", msgspec.to_builtins(start)
+            trial = run_trial(self._connection, message, env, harness.blobs, answer, str(trace))
+        trace.write_bytes(harness.planted.masked(trial.output))
+        trace.with_suffix(".stderr").write_bytes(harness.planted.masked(trial.stderr))
+        check_messages(harness.findings, manifest, trial)
+        profile = browser_profile(self._connection)
+        harness.planted.search(harness.findings, trial, self._folder, profile, harness.blob_store)
         return trial
 
     def _settings(self) -> tuple[Json, dict[str, str]]:
-        rig = self._rig
-        options, variables = rig.dead_end.addresses(self._subject.manifest)
+        harness = self._harness
+        options, variables = harness.refusing_server.addresses(self._subject.manifest)
         require_loopback(self.options, options)
         require_loopback(self.env, variables)
         env = self._environment | variables | self.env
-        return options | self.options, env | rig.dead_end.proxy_variables | rig.blobs.environment
+        return (
+            options | self.options,
+            env | harness.refusing_server.proxy_variables | harness.blobs.env,
+        )
 
     def _credentials(self, options: Json) -> dict[str, str]:
         """Those that the source takes: made up, unless the case gives them."""
-        planted, given = self._rig.planted, self.env | options
+        planted, given = self._harness.planted, self.env | options
         values = {}
         for name in self._subject.credential_names:
             if name not in self._subject.secret_names:
@@ -168,13 +189,17 @@ class Session:
         return values
 
     def _variables(self) -> dict[str, str]:
-        return self._rig.dead_end.addresses(self._subject.manifest)[1]
+        return self._harness.refusing_server.addresses(self._subject.manifest)[1]
 
-    def _hand_over(self, options: Json, env: dict[str, str], login: Login) -> dict[str, str] | None:
+    def _pass_credentials(
+        self, options: Json, env: dict[str, str], login: Login
+    ) -> dict[str, str] | None:
         credentials = self._credentials(options)
         if login.credentials == "wrong":
             secret_names = self._subject.secret_names
-            credentials |= {name: self._rig.planted.value(f"wrong {name}") for name in secret_names}
+            credentials |= {
+                name: self._harness.planted.value(f"wrong {name}") for name in secret_names
+            }
         option_names = declared.properties(self._subject.manifest.options_schema)
         for name, value in credentials.items():
             settings = options if name in option_names else env
@@ -191,7 +216,7 @@ class Session:
         if prompt.kind != "credentials":
             return None  # Nobody is there to act.
         made_up = {
-            name: self._rig.planted.value(name)
+            name: self._harness.planted.value(name)
             if declared.is_secret(schema) or re.search("pass|token|secret|key", name.lower())
             else USER_NAME
             for name, schema in fields.items()
@@ -199,42 +224,32 @@ class Session:
         return {name: credentials.get(name, made_up[name]) for name in fields} or credentials
 
     def _open_source(self, resources: ExitStack, env: dict[str, str], login: Login | None) -> Json:
-        subject, mood = self._subject, login.source if login else "accepts"
+        subject, mode = self._subject, login.source if login else "accepts"
         if self.step.cassette:
             cassette = subject.cwd / self.step.cassette
             verifier = subject.description.verifier if subject.description else None
-            if mood != "accepts" and verifier and verifier.identity_path:
-                break_login(cassette, verifier.identity_path, mood, self._folder / "cassette")
+            if mode != "accepts" and verifier and verifier.identity_path:
+                break_login(cassette, verifier.identity_path, mode, self._folder / "cassette")
                 cassette = self._folder / "cassette"
-            try:
-                return {"base_url": resources.enter_context(replay_server(cassette))}
-            except UsageError as error:
-                raise BundleError(str(error)) from None
+            return {"base_url": resources.enter_context(cassette_server(cassette))}
         if not self.stand_in:
             return {}
         # What the stand-in writes is not the connector's doing.
         env = env | scratch_environment(self._folder / "stand-in")
         options = resources.enter_context(
-            stand_in(with_python(self.stand_in), subject.cwd, env, mood)
+            stand_in(with_python(self.stand_in), subject.cwd, env, mode)
         )
-        require_loopback(options, self._rig.dead_end.addresses(subject.manifest)[0])
+        require_loopback(options, self._harness.refusing_server.addresses(subject.manifest)[0])
         return options
 
     def _bindings(self, resources: ExitStack) -> Json:
-        asked = self._subject.manifest.requirements.bindings
-        given: Json = {name: {} for name in ("interactive", *asked) if name in _PLAIN_BINDINGS}
-        profile = self._folder / "work" / "browser"
-        if self._subject.needs_binding("browser_profile"):
-            given["browser_profile"] = {"profile_path": str(profile)}
-        if self._subject.needs_binding("browser_automation"):
-            env = self._environment | self._rig.dead_end.proxy_variables
-            address = resources.enter_context(offline_chromium(profile, env))
-            given["browser_automation"] = {
-                "interface": "cdp",
-                "ws_url": address,
-                "headed_supported": False,
-            }
-        return given
+        connection = self._connection
+        # Chromium's socket lives in TMPDIR, and a deep folder makes that path too long.
+        env = {name: value for name, value in self._environment.items() if name != "TMPDIR"}
+        launch = Launch(connection.command, connection.cwd, env, {}, bindings_of(connection), [])
+        return resources.enter_context(
+            browser_bindings(connection, launch, [_LOOPBACK_ONLY])
+        ).bindings
 
     def _checked(self, options: Json) -> Json:
         manifest = self._subject.manifest
