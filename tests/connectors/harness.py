@@ -210,7 +210,8 @@ class Connection:
         connection = scratch_connection(self._scratch, bundle.parsed, bundle.command, bundle.folder)
         trial = run_trial(connection, start, self.env, self._endpoint, lambda _: answer or None)
         stderr = trial.stderr.decode(errors="replace")
-        assert (trial.faults, trial.rejections) == ([], []), stderr
+        assert not trial.faults, f"no clean run with a single DONE: {trial.faults}\n{stderr}"
+        assert trial.rejections == []
         exit_code = trial.ending.exit_code
         return Outcome(trial.messages, exit_code, stderr, trial.succeeded, trial.cursors)
 
