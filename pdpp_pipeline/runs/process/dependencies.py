@@ -20,7 +20,7 @@ _OF_THE_RUNTIME = {
     *("msgspec", "pandera", "pyarrow", "sqlalchemy"),
 }
 _OF_THE_KIT = {
-    *("charset-normalizer", "httpcore2", "httpx2", "msgspec", "pyyaml"),
+    *("httpcore2", "httpx2", "msgspec", "pyyaml"),
     *("pdfminer-six", "pdfplumber", "tenacity", "zstandard"),
 }
 _LOCK_FILES = (
