@@ -31,7 +31,7 @@ class _Bar(Observer):
                 if not self._years and type(message.count) is int and type(message.total) is int:
                     self._bar.update(self._task, completed=message.count, total=message.total)
         if self._years:  # A backfill advances by the years that have begun to arrive.
-            for stream, records in batch.records.items():
+            for stream, records in batch.sampled.items():
                 field = self._manifest.streams[stream].consent_time_field or ""
                 ends = (data for data in (records.data[0], records.data[-1]) if data)
                 self._years_seen |= {m.year for data in ends if (m := moment_of(data.get(field)))}

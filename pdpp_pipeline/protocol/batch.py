@@ -1,6 +1,5 @@
 """What the protocol core makes of some bytes."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -25,6 +24,12 @@ class Records:
         self.emitted_at += later.emitted_at
         self.data += later.data
 
+    def sample(self) -> "Records":
+        """Every offset, but the first and the last record alone."""
+        return Records(
+            [self.keys[0], self.keys[-1]], self.offsets, [], [self.data[0], self.data[-1]]
+        )
+
 
 class Rejection(NamedTuple):
     stream: str
@@ -45,6 +50,14 @@ class Batch:
     rejections: list[Rejection] = field(default_factory=list)
     messages: list[Said[Any]] = field(default_factory=list)
     size: int = 0  # Of the trace bytes that it came from.
+    # In place of `records`, where a parse worker has made them rows already.
+    rows: list[tuple[str, Any]] = field(default_factory=list)
+    samples: dict[str, Records] = field(default_factory=dict)
+
+    @property
+    def sampled(self) -> dict[str, Records]:
+        """For listeners, who may rely on no more than `Records.sample` keeps."""
+        return self.records or self.samples
 
 
 @dataclass
@@ -52,5 +65,5 @@ class Sifted:
     """What is left to judge of some lines, once their plain records are out. Lines count from 0."""
 
     end: Position
-    received: Counter[str] = field(default_factory=Counter)
+    samples: dict[str, Records] = field(default_factory=dict)
     messages: list[tuple[Position, bytes]] = field(default_factory=list)

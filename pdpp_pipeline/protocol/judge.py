@@ -95,13 +95,16 @@ class Judge:
         rules = {} if self.report.done else self._key_rules
         return {name: rule for name, rule in rules.items() if name not in self._narrowed}
 
-    def accept(self, sifted: Sifted) -> None:
+    def accept(self, sifted: Sifted) -> Batch:
         """In place of `feed`, for whole lines that were sifted elsewhere by `plain_rules`."""
+        batch = Batch(size=sifted.end.offset - self._offset, samples=sifted.samples)
         for at, line in sifted.messages:
-            self._unusual(line, Position(self._line + at.line, at.offset), Batch())
-        self._records += sifted.received.total()
-        self.report.received += sifted.received
+            self._unusual(line, Position(self._line + at.line, at.offset), batch)
+        for stream, records in sifted.samples.items():
+            self._records += len(records.offsets)
+            self.report.received[stream] += len(records.offsets)
         self._line, self._offset = self._line + sifted.end.line, sifted.end.offset
+        return batch
 
     def _judge(self, lines: list[Any]) -> Batch:
         batch = Batch({name: Records() for name in self._key_rules})

@@ -42,13 +42,12 @@ class Intake:
         self._part_streams = {name for name in declared if declared[name].x_pdpp_unrecognised}
         self._to_forget: dict[int, str] = {}
         self._keys_held_back: dict[str, set[str]] = {}
-        # Of the streams whose keys nobody has to see, so that they may come to `add_typed`.
+        # Of the streams whose keys nobody has to see, so that a parse worker may take them.
         self.unwatched = {
             stream: layout
             for stream, layout in layouts.items()
             if not (sought_keys.get(stream) or self._may_be_forgotten(stream))
         }
-        self.add_typed = self._landing.add_typed
 
     def add(self, batch: Batch) -> None:
         batch.rejections[:] = map(self._unless_forgotten, batch.rejections)

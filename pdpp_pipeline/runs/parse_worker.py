@@ -52,7 +52,7 @@ class ParseWorker:
     def __init__(self, spec: ParseSpec) -> None:
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(True)
-        self._spec, self._is_ready = spec, False
+        self.spec, self._is_ready = spec, False
         self._free: list[int] = []
         self._sent: deque[int] = deque()
         self._process: subprocess.Popen[bytes] | None = None
@@ -81,7 +81,7 @@ class ParseWorker:
         with self._closing_on_failure():
             self._is_ready = self._is_ready or (self.has_replied and bool(self._socket.recv(1)))
             if self._is_ready and self._free:
-                _put(self._free[-1], (self._spec, chunks, offset))
+                _put(self._free[-1], (self.spec, chunks, offset))
                 self._socket.sendall(self._free[-1].to_bytes(_DESCRIPTOR_BYTES))
                 self._sent.append(self._free.pop())
                 return True
@@ -142,7 +142,7 @@ def parse_lines(spec: ParseSpec, chunks: list[bytes], offset: int) -> Parsed | N
         sifted.end = Position(start.line + len(lines), start.offset + sum(map(len, lines)))
         for name, records in held.items():
             if len(records.keys) >= (RECORDS_WORTH_TYPING if number < len(chunks) else 1):
-                sifted.received[name] += len(records.keys)
+                sifted.samples.setdefault(name, Records()).extend(records.sample())
                 pieces.append((name, typed(layouts[name], spec.run_id, records)))
                 held[name] = Records()
     return Parsed(sifted, pieces)

@@ -124,6 +124,7 @@ class Recording:
                     connection.settings,
                     self._interrupted,
                     [*listeners, spooling],
+                    spooling.intake,
                 )
                 return recorder.record(_line(self._start))
 
@@ -145,12 +146,12 @@ class _Spooling(Listener):
     """Hands each batch to the intake. It comes last, since the intake changes the batch."""
 
     def __init__(self, intake: Intake, observer: Observer) -> None:
-        self._intake, self._observer, self.is_whole = intake, observer, True
+        self.intake, self._observer, self.is_whole = intake, observer, True
 
     def progress(self, batch: Batch, report: Report) -> None:
         try:
             if self.is_whole:
-                self._intake.add(batch)
+                self.intake.add(batch)
         except Exception as error:
             # The recording goes on, since another try may cost a login. Landing is tried again
             # from the trace, and an error that lasts is raised then.

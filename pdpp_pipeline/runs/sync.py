@@ -6,6 +6,7 @@ from pdpp_pipeline.home.clock import Clock, system_clock
 from pdpp_pipeline.home.locks import locked
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.home.settings.file import read_config
+from pdpp_pipeline.runs.archiving import live_archive
 from pdpp_pipeline.runs.commit import commit_run
 from pdpp_pipeline.runs.listeners import Observer, notify
 from pdpp_pipeline.runs.planning import plan_run
@@ -44,6 +45,7 @@ def sync(
             observer,
             spans,
             stack.enter_context(tee(run.trace, observer)),
+            stack.enter_context(live_archive(run.trace)),
             stack.enter_context(attachable(run, home_settings)),
         ]
         once_unlocked.callback(export_if_asked, run.trace, home_settings, observer.warn)

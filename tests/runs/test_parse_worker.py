@@ -12,7 +12,9 @@ from pdpp_pipeline.home.locks import locked
 from pdpp_pipeline.operations.housekeeping.erasure import Erasure
 from pdpp_pipeline.operations.housekeeping.forget import erase
 from pdpp_pipeline.runs import feeding
+from pdpp_pipeline.runs.listeners import Observer
 from pdpp_pipeline.runs.parse_worker import ParseWorker
+from pdpp_pipeline.runs.process import recorder
 from pdpp_pipeline.runs.rebuild import rebuild
 from pdpp_pipeline.store.lake.tables import Tables
 from pdpp_pipeline.store.traces import store
@@ -50,7 +52,8 @@ def share(monkeypatch):
 
     def begin(dies_after=None, is_slow=True):
         Awaited.dies_after, Awaited.is_slow = dies_after, is_slow
-        monkeypatch.setattr(store, "CHUNK_BYTES", 700)
+        for module in (store, feeding):
+            monkeypatch.setattr(module, "CHUNK_BYTES", 700)
         monkeypatch.setattr(os, "cpu_count", lambda: 2)
         monkeypatch.setattr(feeding, "ParseWorker", Awaited)
         monkeypatch.setattr(feeding, "_BYTES_WORTH_A_PROCESS", 0)
@@ -137,3 +140,26 @@ def test_a_rebuild_under_a_new_key_follows_every_record(bench, share):
     share()
     rebuild(bench.home, "c", source.connection.manifest)
     assert source.keys() == ["t0"]
+
+
+def test_a_live_run_that_outruns_us_lands_alike_and_is_still_answered(bench, share, monkeypatch):
+    class Counting(Observer):
+        records = messages = 0
+
+        def progress(self, batch, report):
+            self.records += sum(len(records.offsets) for records in batch.sampled.values())
+            self.messages += len(batch.messages)
+
+    source, seen, observer = bench.add(), share(is_slow=False), Counting()
+    monkeypatch.setattr(recorder, "_BACKLOG_BYTES", 0)
+    source.script("""
+        start()
+        for half in "ab":
+            send(b"".join(json.dumps(record(f"{half}{n}")).encode() + b"\\n" for n in range(500)))
+            send(state(half), {"type": "DETAIL_GAPS_PAGE_REQUEST", "request_id": half})
+            assert hear()["request_id"] == half
+        send(done(1000))
+    """)
+    assert source.sync(observer).status == "succeeded"
+    assert (len(source.keys()), observer.records, observer.messages) == (1000, 1000, 5)
+    assert seen["typed"] > 5 and source.cursors() == {"items": "b"}

@@ -4,15 +4,13 @@ import json
 from datetime import datetime
 from typing import Any
 
-from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.durable import write_file
 from pdpp_pipeline.operations.housekeeping.expiry import runs_of_gaps
-from pdpp_pipeline.store.inventory import remove
+from pdpp_pipeline.runs.archiving import drop_plain_copy
 from pdpp_pipeline.store.journal import key_digest
 from pdpp_pipeline.store.ledger.database import open_ledger
 from pdpp_pipeline.store.ledger.runs import latest_runs
-from pdpp_pipeline.store.traces.archive import holds_exactly, write_archive
 from pdpp_pipeline.store.traces.store import Trace
 
 _LARGE_CURSOR_BYTES = 64 * 2**10
@@ -31,24 +29,13 @@ def thin_traces(home: Home, name: str, before: datetime) -> tuple[int, int]:
         if run.run_id not in compared:  # A gap may close on a run from the very same cursors.
             freed += _shorten_start(trace)
         if trace.path.exists() and not run.result.failed:
-            _make_sure_of_archive(trace)
-            dropped, freed = dropped + 1, freed + remove([trace.path])
+            dropped, freed = dropped + 1, freed + drop_plain_copy(trace)
     return dropped, freed
 
 
 def cursor_stand_in(home: Home, cursor: Any) -> dict[str, str]:
     """A rebuild asks only whether a START had a cursor, and whether two had the same."""
     return {"pdpp_cursor_digest_v1": key_digest(home, json.dumps(cursor, sort_keys=True))}
-
-
-def _make_sure_of_archive(trace: Trace) -> None:
-    if not holds_exactly(trace.archive, trace.chunks()):
-        write_archive(trace.run_id, trace.chunks(), trace.archive)
-        if not holds_exactly(trace.archive, trace.chunks()):
-            raise PdppError(
-                f"{trace.archive} does not read back as it was written, so {trace.path} is kept."
-                " Check the disk."
-            )
 
 
 def _shorten_start(trace: Trace) -> int:

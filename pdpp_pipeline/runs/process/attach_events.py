@@ -58,7 +58,7 @@ class AttachEvents(Listener):
     def progress(self, batch: Batch, report: Report) -> None:
         if batch.size:
             self._bytes, self._heard_at = self._bytes + batch.size, self.ring.elapsed
-        found = [self._records(stream, records) for stream, records in batch.records.items()]
+        found = [self._records(stream, records) for stream, records in batch.sampled.items()]
         found += [self._message(said) for said in batch.messages if type(said[1]) in _MESSAGES]
         self._rejected += len(batch.rejections)
         for rejection in batch.rejections:
@@ -137,7 +137,7 @@ class AttachEvents(Listener):
     def _records(self, stream: str, records: Records) -> tuple[str, str | None, dict[str, Any]]:
         data, declared = records.data[-1], self.connection.manifest.streams[stream].fields
         payload = {
-            "count": len(records.keys),
+            "count": len(records.offsets),
             "offset": records.offsets[-1],
             "key": self.policy.value(records.keys[-1]),
             "data": None if data is None else self.policy.record(data, declared),

@@ -6,6 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +16,8 @@ from pdpp_pipeline.protocol.batch import Batch
 from pdpp_pipeline.protocol.judge import Judge
 from pdpp_pipeline.protocol.report import Ending
 from pdpp_pipeline.protocol.schemas import Json
+from pdpp_pipeline.runs.feeding import Feeder
+from pdpp_pipeline.runs.intake import Intake
 from pdpp_pipeline.runs.listeners import Listener, notify
 from pdpp_pipeline.runs.process.blob_endpoint import BlobEndpoint
 from pdpp_pipeline.runs.process.child import Process
@@ -23,6 +26,8 @@ from pdpp_pipeline.runs.process.masking import Masker, Secrets
 from pdpp_pipeline.store.traces.store import Trace
 
 _TICK_SECONDS = 0.05
+_PAUSE_SECONDS = 0.005  # After which the connector may be waiting for us.
+_BACKLOG_BYTES = 2**19  # So much in one read means that it is ahead of us.
 _SECONDS_TO_EXIT_AFTER_DONE = 30
 _STDERR_HEAD_BYTES = 16 * 2**20
 _STDERR_TAIL_BYTES = 2**20
@@ -70,10 +75,14 @@ class Recorder:
     settings: ConnectionSettings
     interrupted: threading.Event
     listeners: Sequence[Listener]
+    intake: Intake | None = None  # With it, a parse worker helps when the connector outruns us.
     _ending: Ending = field(default_factory=Ending)
     _heard_at: float = field(default_factory=time.monotonic)
     _deadline: float = 0.0
     _done_at: float | None = None
+
+    def __post_init__(self) -> None:
+        self._feeder = Feeder(self.judge, self._deliver, self.intake)
 
     def record(self, start: bytes) -> Ending:
         """Returns when the process is gone and the trace is durable."""
@@ -81,25 +90,22 @@ class Recorder:
         stderr = _StderrLog(self.trace.stderr, self.secrets)
         self._deadline = time.monotonic() + self.settings.run_timeout
         self.process.send(start)
-        with self.trace.path.open("ab") as file:
+        with self.trace.path.open("ab") as file, closing(self._feeder):
             try:
                 while not self.process.finished:
-                    for pipe, chunk in self.process.read(_TICK_SECONDS):
-                        if pipe == "stdout":
-                            self._take(file, masker.feed(chunk))
-                        else:
-                            stderr.write(chunk)
+                    self._read(file, masker, stderr)
                     for reply in self.dialogue.replies(file.tell()):
                         self._reply(reply)
                     self._release_after_done(file, masker)
                     self._supervise()
                 self._take(file, masker.flush())
                 os.fsync(file.fileno())
+                self._feeder.catch_up()
             finally:
                 self.process.close()
                 self.dialogue.close()
                 stderr.close()
-        self._pass_on(self.judge.flush())
+        self._feeder.finish()
         ending = self._ending
         ending.exit_code, ending.answered_at = self.process.exit_code, self.dialogue.answered_at
         ending.unanswered, ending.secret_in_cursor_at = (
@@ -109,17 +115,26 @@ class Recorder:
         ending.masked_secrets = masker.count + stderr.masker.count
         return ending
 
+    def _read(self, file: BinaryIO, masker: Masker, stderr: _StderrLog) -> None:
+        seconds = _PAUSE_SECONDS if self._feeder.is_behind else _TICK_SECONDS
+        chunks = dict(self.process.read(seconds))
+        if "stderr" in chunks:
+            stderr.write(chunks["stderr"])
+        if "stdout" in chunks:
+            self._take(file, masker.feed(chunks["stdout"]))
+        else:
+            self._feeder.catch_up()
+
     def _take(self, file: BinaryIO, block: bytes) -> None:
         notify(self.listeners, lambda listener: listener.recorded(block))
         file.write(block)
         file.flush()
-        batch = self.judge.feed(block)
-        for said in batch.messages:
-            self.dialogue.hear(said, self.judge.report)
-        self._pass_on(batch)
+        self._feeder.feed(block, is_backlog=len(block) >= _BACKLOG_BYTES)
         self._heard_at = time.monotonic()  # Our own work is not the connector's silence.
 
-    def _pass_on(self, batch: Batch) -> None:
+    def _deliver(self, batch: Batch) -> None:
+        for said in batch.messages:
+            self.dialogue.hear(said, self.judge.report)
         notify(self.listeners, lambda listener: listener.progress(batch, self.judge.report))
 
     def _reply(self, reply: Json) -> None:
@@ -133,6 +148,7 @@ class Recorder:
         is_quiet = time.monotonic() - self._heard_at > 4 * _TICK_SECONDS
         if is_quiet and len(masker.held) < 2**16 and _UNTERMINATED_DONE.fullmatch(masker.held):
             self._take(file, masker.flush())
+            self._feeder.catch_up()
         elif self.judge.report.done is None:
             return
         os.fsync(file.fileno())

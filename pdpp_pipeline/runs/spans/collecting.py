@@ -54,12 +54,12 @@ class ConnectorSpans(Listener):
         log.write(span)
 
     def progress(self, batch: Batch, report: Report) -> None:
-        counted = dict.fromkeys(batch.records, 0)
+        counted = dict.fromkeys(batch.sampled, 0)
         for at, message in batch.messages:
             if isinstance(message, wire.State) and message.stream in self._asked:
                 stream = message.stream
-                if stream in batch.records:
-                    offsets = batch.records[stream].offsets
+                if stream in batch.sampled:
+                    offsets = batch.sampled[stream].offsets
                     first, counted[stream] = counted[stream], bisect(offsets, at.offset)
                     self._count(stream, offsets[first : counted[stream]])
                 place: Attributes = {model.LINE: at.line, model.OFFSET: at.offset}
@@ -67,7 +67,7 @@ class ConnectorSpans(Listener):
                 if self._ended < MOST_BATCHES:
                     self._ended += 1
                     self._log.end(self._open.pop(stream))
-        for stream, records in batch.records.items():
+        for stream, records in batch.sampled.items():
             self._count(stream, records.offsets[counted[stream] :])
 
     def connector_ended(self, ending: Ending) -> None:

@@ -20,7 +20,7 @@ from pdpp_pipeline.store.lake.layout import Layout
 from pdpp_pipeline.store.lake.merge import Merge
 from pdpp_pipeline.store.lake.plan import STAGED_FILES, Plan, TableChange
 from pdpp_pipeline.store.lake.resolution import Databases, Resolution
-from pdpp_pipeline.store.lake.rows import Typed, year_of
+from pdpp_pipeline.store.lake.rows import year_of
 from pdpp_pipeline.store.lake.spool import StreamSpool
 from pdpp_pipeline.store.lake.tables import REJECTED, REJECTED_SCHEMA, SIDES, Tables, folder_of
 from pdpp_pipeline.store.lake.threads import Background
@@ -54,15 +54,11 @@ class Landing:
             self._spool(stream).add(records)
             if stream in self._sought:
                 self._found[stream] |= self._sought[stream].intersection(records.keys)
+        for stream, piece in batch.rows:  # None of their streams has sought keys.
+            self._spool(stream).add_typed(piece)
         self._write_when_full(batch.size)
         if batch.rejections:
             self._reject(batch.rejections)
-
-    def add_typed(self, pieces: list[tuple[str, Typed]], size: int) -> None:
-        """None of their streams may have sought keys. `size` is that of their lines."""
-        for stream, piece in pieces:
-            self._spool(stream).add_typed(piece)
-        self._write_when_full(size)
 
     def _write_when_full(self, more_bytes: int) -> None:
         self._held_bytes += more_bytes

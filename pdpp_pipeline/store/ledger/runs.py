@@ -57,6 +57,10 @@ def runs_of_size(ledger: Ledger, trace_bytes: int) -> list[StoredRun]:
     return ledger.documents(ledger.select(runs, trace_bytes=trace_bytes), StoredRun)
 
 
+def runs_larger_than(ledger: Ledger, trace_bytes: int) -> list[StoredRun]:
+    return ledger.documents(ledger.select(runs).where(runs.c.trace_bytes > trace_bytes), StoredRun)
+
+
 def unarchived_runs(ledger: Ledger) -> list[StoredRun]:
     return ledger.documents(ledger.select(runs, archived=False), StoredRun)
 
