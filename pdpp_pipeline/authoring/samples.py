@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from pdpp_pipeline.connectors.kit import decode_text
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.protocol.schemas import Json
 
@@ -35,12 +36,7 @@ class Sample:
 
 def read_sample(path: Path) -> Sample:
     try:
-        content = path.read_bytes()
-        is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        try:
-            text = content.decode("utf-16" if is_wide else "utf-8-sig")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252")
+        text = decode_text(path.read_bytes())
         sample = _json(text) if text.lstrip()[:1] in ("[", "{") else _table(text)
     except OSError as error:
         raise UsageError(f"Cannot read the sample {path}: {error.strerror}. {_EXPECTED}") from None

@@ -8,11 +8,13 @@ from typing import Literal
 from pdpp_pipeline.authoring.drafting import MADE_UP_KEY, Draft, Field, draft_stream, plain_name
 from pdpp_pipeline.authoring.samples import Sample, read_sample
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home.settings.connection import BUILT_IN
 from pdpp_pipeline.protocol.schemas import Json
 
 Kind = Literal["file", "api", "browser"]
 FIXTURE_RECORDS = 12
 DRAFT_FILE = "drafted-stream.json"
+UNRECOGNISED = "unrecognised"
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
@@ -24,6 +26,10 @@ def scaffold(
         raise UsageError(f"{folder} exists and is not an empty folder. Choose another.")
     if plain_name(stream, "s") != stream:
         raise UsageError("Write --stream in lower case, with letters, digits and underscores.")
+    if stream == UNRECOGNISED:
+        raise UsageError(
+            f"Every bundle has its own stream {UNRECOGNISED}. Choose another --stream."
+        )
     key = plain_name(folder.resolve().name, "source")
     words = {"key": key, "KEY": key.upper(), "title": key.replace("_", " ").capitalize()}
     files = {
@@ -40,6 +46,7 @@ def scaffold(
             files |= _file_reader(files, sample, draft, is_invented=sample_path is None)
         else:
             files[DRAFT_FILE] = _pretty(draft.declaration())
+    files |= _with_unrecognised_stream(files)
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, "utf-8", newline="")
@@ -54,6 +61,17 @@ def _pretty(document: Json) -> str:
     return json.dumps(document, indent=2) + "\n"
 
 
+def _with_unrecognised_stream(files: dict[str, str]) -> dict[str, str]:
+    manifest, description = json.loads(files["manifest.json"]), json.loads(files["bundle.json"])
+    manifest["streams"].append(json.loads((BUILT_IN / "kit" / "unrecognised.json").read_bytes()))
+    description["streams"][UNRECOGNISED] = {
+        "keys": "derived",
+        "key_rule": "A hash of the part's path, record and value.",
+        "deletes": "sent",
+    }
+    return {"manifest.json": _pretty(manifest), "bundle.json": _pretty(description)}
+
+
 def _file_reader(
     files: dict[str, str], sample: Sample, draft: Draft, is_invented: bool
 ) -> dict[str, str]:
@@ -65,13 +83,14 @@ def _file_reader(
         "keys": "source" if draft.key else "derived",
         "key_rule": f"The source's {columns}."
         if draft.key
-        else "A hash of every field, and a count of identical records. An edit makes a new key.",
+        else "A hash of the fields in HASHED, and a count of repeats. An edit makes a new key.",
         "deletes": "sent",
         "deletes_only_with": "delete_absent",
     }
     words = {
         "stream": json.dumps(draft.stream),
         "made_up_key": "None" if draft.key else json.dumps(MADE_UP_KEY),
+        "hashed": json.dumps([] if draft.key else [field.name for field in draft.fields]),
         "suffix": json.dumps(sample.suffix),
         "delimiter": json.dumps(sample.delimiter),
         "under": "None" if sample.under is None else json.dumps(sample.under),

@@ -1,9 +1,11 @@
 """`pdpp new`: every template works as it is, and a draft reads the file that it came from."""
 
 import json
+from contextlib import closing
 
 import pytest
 
+from pdpp_pipeline.authoring.conformance.review import samples_of_bundle
 from pdpp_pipeline.authoring.conformance.subject import Target
 from pdpp_pipeline.authoring.conformance.verify import verify
 from pdpp_pipeline.authoring.drafting import draft_stream
@@ -13,6 +15,8 @@ from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.adding import add_connection
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
+from tests.connectors.harness import Connection, write, zip_bytes
+from tests.connectors.planting import Planter, unrecognised
 from tests.support import program
 
 BOOKS = (
@@ -37,6 +41,61 @@ def test_a_template_passes_as_it_is(bench, kind):
     assert statuses == ["passed", "passed", "not_shown" if kind == "file" else "passed", "passed"]
     assert list(report.guarantees.values()) == ["passed", "passed", "unchecked"]
     assert "1 of 1 cases passed" in bench.pdpp("smoke", folder)
+    assert '"RECORD", "stream": "unrecognised"' not in next(folder.glob("golden/*")).read_text()
+
+
+@pytest.mark.parametrize("kind", ["api", pytest.param("browser", marks=pytest.mark.system)])
+def test_a_template_keeps_what_its_source_adds(tmp_path, kind):
+    if kind == "browser":
+        program("chromium")
+    scaffold(tmp_path, kind, None, "items", [])
+    items = json.loads((tmp_path / "fixtures/before.json").read_text())
+    items[1]["gift_note"] = "For the new allotment"
+    write(tmp_path, {"fixtures/before.json": items})
+    _, (row,) = samples_of_bundle(tmp_path, 5).streams["unrecognised"]
+    assert (row["path"], row["value"]) == ("gift_note", "For the new allotment")
+    assert row["record_key"] == str(items[1]["id"])
+
+
+def test_a_file_bundle_loses_no_sentence_and_learns_a_column_with_no_row_doubled(tmp_path):
+    export = {"plays": [{"track": "A", "tags": {"mood": "calm"}}, {"track": "B"}]}
+    write(tmp_path, {"sample.json": export})
+    bundle, planter = tmp_path / "bundle", Planter(1)
+    scaffold(bundle, "file", tmp_path / "sample.json", "items", [])
+    export["plays"][1]["remark"] = "Heard on the ferry"
+    write(tmp_path, {"in/plays.json": export})
+    with closing(Connection(bundle, tmp_path / "scratch", path=tmp_path / "in")) as plays:
+        plays.sync()
+        assert [(p, v) for p, _, v in unrecognised(plays)] == [("remark", "Heard on the ferry")]
+
+        layout = (bundle / "layout.py").read_text()
+        manifest = plays.bundle.manifest | {"version": "0.2.0"}
+        manifest["streams"][0]["schema"]["properties"]["remark"] = {}
+        layout += 'FIELDS["remark"] = ("remark", cells.as_is)'
+        write(bundle, {"layout.py": layout, "manifest.json": manifest})
+        plays.sync()
+        assert [row["remark"] for row in plays.rows("items")] == [None, "Heard on the ferry"]
+        assert unrecognised(plays) == []
+
+        members = {"plays.json": planter.in_json(export, 20), "a.txt": planter.sentence("a file")}
+        write(tmp_path, {"in/later.zip": zip_bytes(members), "in/diary.txt": "Not for the lake"})
+        plays.sync()
+        assert planter.lost(plays) == []
+        assert ("file *.txt", None, None) in unrecognised(plays)
+
+
+def test_a_file_bundle_keeps_a_repeated_column_and_a_row_with_no_key(tmp_path):
+    write(tmp_path, {"sample.csv": "Id,Title\n1,Emma\n".encode("utf-32")})
+    scaffold(tmp_path / "bundle", "file", tmp_path / "sample.csv", "items", [])
+    write(tmp_path, {"in.csv": "Id,Title,Title\n1,Emma,A novel in parts\n,Persuasion,\n"})
+    with closing(
+        Connection(tmp_path / "bundle", tmp_path / "s", path=tmp_path / "in.csv")
+    ) as books:
+        books.sync()
+        assert books.rows("items") == [{"id": "1", "title": "Emma"}]
+        repeated, keyless = unrecognised(books)
+        assert repeated == ("column Title (2)", "1", "A novel in parts")
+        assert "Persuasion" in keyless[2]
 
 
 def drafted_connection(bench, name, text):

@@ -129,5 +129,5 @@ def _check_savings(harness: Harness, full: MemoryLake, resumed: Trial) -> None:
                 " Resume from the cursor, or set incremental to false."
             )
             findings.fail(rule, message, resent[name, rows[0].key].place, name)
-        else:
+        elif not manifest.streams[name].x_pdpp_unrecognised:
             findings.not_shown(rule, f"The evidence has too few records of {name}.")
