@@ -71,9 +71,9 @@ def read(pages: list[Page], head: Heading, body: Body) -> None:
     for number, row in enumerate(rows(pages, body.faults), 1):
         if row.owed is None:
             raise BadValue(f"row {number} has no amount")
-        body.printed_rows += row.printed
         if not row.owed and row.section == "interest charged":
             continue
+        body.printed_rows += row.printed
         posted = day_up_to(head.last, row.days[1]) if row.days else head.last
         made = day_up_to(head.last, row.days[0]) if row.days else head.last
         reference = found[0] if (found := _REFERENCE.match(row.text)) else ""

@@ -33,7 +33,7 @@ class _Printed(NamedTuple):
 # Several times what a page's width holds. It bounds the time of every pattern of the layouts.
 _MAX_LINE_CHARS = 1000
 _LIKE_A_ROW = re.compile(
-    rf"{DAY_IN_YEAR} (?!(?:Beginning|Ending) Balance)(?=.*[a-z]{{3}}).*\.\d\d\b", re.I
+    rf"{DAY_IN_YEAR} (?!(?:Beginning|Ending) Balance|.* \$0\.00$)(?=.*[a-z]{{3}}).*\.\d\d\b", re.I
 )
 _LONG_NUMBER = re.compile(r"\d(?:[ -]?\d){4,}+(?![.,/]\d)")
 _CARD = _Layout(card.heading, card.read)

@@ -181,7 +181,7 @@ def test_a_new_cell_follows_its_transaction_to_a_new_id(connect, tmp_path):
 
 
 def test_a_statements_other_lines_land_without_its_account_number(connect, tmp_path):
-    page = [*month(1), "Your rate is 0.01% from 02/01/2025", "01/12 SAFE BOX RENT $30.00"]
+    page = [*month(1), "01/31 Interest on advances $0.00", "01/12 SAFE BOX RENT $30.00"]
     bank = connect("usaa", path=write(tmp_path, {"a.pdf": pdf(page)}))
     bank.sync()
     text = bank.row("statements")["other_text"]
