@@ -5,17 +5,15 @@ from urllib.parse import quote
 
 from ..kit import Json, Rows, Total
 from ..kit.http import Reply
-from ..kit.http_errors import HttpFailure, RateLimited, Transient
+from ..kit.http_errors import RateLimited, Transient
 from ..kit.origins import target_of
-from . import records
+from . import records, shapes
 from .inventories import CLOCK_MARGIN
 from .search import Search
 from .tracker import LISTED, SEARCHED, Tracker
 from .walk import PAGE, Walk
 
 _SEARCH_LAG = timedelta(days=1)
-_OUTAGE = 3  # Details in a row that fail on every try.
-_DETAILS_PER_PROGRESS = 100
 
 
 class Conversations:
@@ -61,7 +59,8 @@ class Conversations:
             self._rows.total(
                 Total("pull_requests", total + unlisted, relation="at_least", label=label)
             )
-        self._details()
+        lacks = "The pull request is stored without its latest detail"
+        self._walk.fetch_each(self._tracker.details_due(), self._fetch_detail, lacks)
 
     def _list_issues(self, position: Json) -> None:
         """Newest first: an edit during the walk then repeats a row, and never hides one."""
@@ -100,30 +99,11 @@ class Conversations:
             self._tracker.forget_details_but(listed)
         return search.total
 
-    def _details(self) -> None:
-        due, failures = self._tracker.details_due(), 0
-        for count, record in enumerate(due, 1):
-            try:
-                repository = quote(record["repository_full_name"])
-                pull = self._api.get(f"/repos/{repository}/pulls/{record['number']}").body
-                self._tracker.put_detail(record, pull)
-                failures = 0
-            except (HttpFailure, *records.MALFORMED) as error:
-                failures = failures + 1 if isinstance(error, Transient) else 0
-                if failures == _OUTAGE:
-                    raise
-                cause = error if isinstance(error, HttpFailure) else "GitHub's reply is malformed."
-                self._walk.gap(
-                    "detail_not_fetched",
-                    f"The pull request is stored without its latest detail, which every sync "
-                    f"asks for again. {cause}",
-                    error.hint if isinstance(error, HttpFailure) else "retry_on_connector_upgrade",
-                    f"id {record['id']}",
-                )
-            if count % _DETAILS_PER_PROGRESS == 0:
-                self._walk.run.progress(
-                    "Fetching details", stream="pull_requests", count=count, total=len(due)
-                )
+    def _fetch_detail(self, record: Json) -> None:
+        repository = quote(record["repository_full_name"])
+        pull = self._api.get(f"/repos/{repository}/pulls/{record['number']}").body
+        self._tracker.put_detail(record, pull)
+        self._walk.check(shapes.PULL, pull, record)
 
 
 def _updated(since: str | None) -> str:

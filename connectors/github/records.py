@@ -71,6 +71,58 @@ def gist(item: Json) -> Json:
     }
 
 
+def gist_files(item: Json) -> list[Json]:
+    """Of a gist that was fetched alone, as only that has content."""
+    return [
+        {
+            "id": f"{identifier(item['id'])}:{name}",
+            "gist_id": identifier(item["id"]),
+            "filename": name,
+            **_copied(file, "language size content encoding"),
+            "media_type": file.get("type"),
+            "truncated": bool(file.get("truncated")),
+            **_copied(item, "created_at updated_at"),
+        }
+        for name, file in (item["files"] or {}).items()
+        if file
+    ]
+
+
+def comment(kind: str, parent: Json, item: Json) -> Json:
+    """Comments on an issue and on a diff are numbered apart, so the key has their kind."""
+    return {
+        "id": f"{kind}:{identifier(item['id'])}",
+        "kind": kind,
+        **_reply(parent, item),
+        **_copied(item, "path diff_hunk updated_at"),
+        "created_at": item["created_at"],
+        "line": item.get("line") or item.get("original_line"),
+        "review_id": _optional_id(item.get("pull_request_review_id")),
+        "in_reply_to_id": _optional_id(item.get("in_reply_to_id"), f"{kind}:"),
+        "reactions_total_count": _of(item, "reactions", "total_count"),
+    }
+
+
+def review(parent: Json, item: Json) -> Json:
+    return {
+        "id": identifier(item["id"]),
+        **_reply(parent, item),
+        "state": item["state"],
+        **_copied(item, "commit_id submitted_at"),
+    }
+
+
+def _reply(parent: Json, item: Json) -> Json:
+    return {
+        "issue_id": parent["id"],
+        **_copied(parent, "repository_full_name number"),
+        "user_login": _of(item, "user", "login"),
+        "user_id": _id_of(item, "user"),
+        "user_type": _of(item, "user", "type"),
+        **_copied(item, "body html_url"),
+    }
+
+
 def issue(item: Json) -> Json:
     return {
         **_issue_like(item),
@@ -167,5 +219,8 @@ def _of(item: Json, part: str, name: str) -> Any:
 
 
 def _id_of(item: Json, part: str) -> str | None:
-    value = _of(item, part, "id")
-    return None if value is None else identifier(value)
+    return _optional_id(_of(item, part, "id"))
+
+
+def _optional_id(value: object, prefix: str = "") -> str | None:
+    return None if value is None else prefix + identifier(value)

@@ -5,8 +5,9 @@ import json
 from urllib.parse import parse_qs
 
 from ..kit import Index, Json, encode
+from ..kit.shapes import plain_name
 from ..kit.spans import span
-from . import records
+from . import records, shapes
 from .tracker import Tracker, delivered
 
 _STREAMS = {"issues": "issues", "pull_request": "pull_requests"}
@@ -22,9 +23,13 @@ def apply_deliveries(index: Index, tracker: Tracker, deliveries: list[Json]) -> 
         stream = _STREAMS.get(event or "", "issues")
         stream = stream if run.wants(stream) else next(iter(index.landed))
         ground = f"delivery {delivery.get('id')}"
+        reading = index.unrecognised.reading(ground, ground)
         try:
-            if event and event not in _STREAMS:
-                omitted: str | None = "webhook_event_not_handled"
+            omitted: str | None = None
+            if event in shapes.OTHER_EVENTS:
+                omitted = "webhook_event_not_handled"
+            elif event and event not in _STREAMS:
+                reading.keep(f"event {plain_name(event)}", _payload(delivery["body"]))
             elif blind:
                 omitted = "webhook_awaits_sync"
             else:
@@ -34,6 +39,8 @@ def apply_deliveries(index: Index, tracker: Tracker, deliveries: list[Json]) -> 
                 with span("connector.webhook.handle", "handle", facts, _MALFORMED) as handling:
                     omitted = _apply(index, tracker, event, payload)
                     handling.attributes["pdpp.left_out"] = omitted
+                if not omitted:
+                    reading.check(shapes.DELIVERY, payload, row=_row_of(tracker, event, payload))
         except (*records.MALFORMED, RecursionError):
             run.skip(
                 stream,
@@ -84,6 +91,14 @@ def _apply(index: Index, tracker: Tracker, event: str | None, payload: Json) -> 
     if not followed:
         return "webhook_awaits_sync"
     return None if tracker.put_issue(issue, tie) else "webhook_superseded"
+
+
+def _row_of(tracker: Tracker, event: str | None, payload: Json) -> tuple[str, Json]:
+    if event == "issues":
+        return "issues", {"id": records.identifier(payload["issue"]["id"])}
+    shared = records.shared_with_issue(payload["pull_request"], payload["repository"])
+    pull = tracker.find("pull_requests", shared)
+    return ("pull_requests", pull) if pull else ("issues", tracker.find("issues", shared) or {})
 
 
 def _arrival(index: Index, payload: Json) -> int:

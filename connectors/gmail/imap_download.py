@@ -137,7 +137,7 @@ class Download:
 
     def _extract(self, one: _Wanted, raw: bytes) -> None:
         try:
-            self._store.add_content(one.id, one.received_at, raw)
+            self._store.add_content(one.id, one.received_at, raw, "All Mail", f"UID {one.uid}")
         except Unreadable as fault:
             self._gap(one, "malformed_message", f"{fault}. Accept the gap")
 

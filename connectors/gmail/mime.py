@@ -4,6 +4,7 @@ The standard parser makes a string of every line of every attachment, and gives 
 encoded size of a part nor the exact bytes of an attached message.
 """
 
+import base64
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ Range = tuple[int, int]
 MAX_DEPTH = 100
 # In place of a media type, for the text before and after the parts of a multipart.
 PREAMBLE, EPILOGUE = "preamble", "epilogue"
+_MAX_UNKNOWN_BYTES = 8 << 20
 _NOT_SPACE = re.compile(rb"\S")
 _HEADER_LINES = re.compile(rb"(?:[!-9;-~]+[ \t]*:[^\n]*\n?(?:[ \t][^\n]*\n?)*+)*+")
 _HEADER = re.compile(rb"^([!-9;-~]+)[ \t]*:([^\n]*(?:\n[ \t][^\n]*)*+)", re.MULTILINE)
@@ -101,6 +103,14 @@ class Part:
 
     def text(self) -> str:
         return decode_charset(self.content(), self.charset).replace("\r\n", "\n")
+
+    def as_text(self) -> str | None:
+        """Its text whatever its type, or base64 if it is binary. None if it is too large."""
+        if len(self.body) > _MAX_UNKNOWN_BYTES:
+            return None
+        content = self.content()
+        binary = b"\0" in content and not self.charset
+        return base64.b64encode(content).decode() if binary else self.text()
 
 
 def split_headers(raw: bytes, start: int, end: int) -> tuple[Headers, int]:

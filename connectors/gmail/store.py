@@ -11,8 +11,10 @@ from collections.abc import Iterator
 import msgspec
 
 from ..kit import Index, Json, Rows, Total, encode
+from ..kit.shapes import plain_name
 from .labels import IMAP, OUTSIDE_ALL_MAIL, UNKNOWN, Filing, label_record, system_role
 from .records import read_content, thread_record
+from .snapshots import Snapshots
 
 SCHEMA = """
 CREATE TABLE mail (
@@ -62,13 +64,14 @@ _decode_filing = msgspec.json.Decoder(Filing).decode
 class Store:
     def __init__(self, index: Index, rows: Rows, *, follows_imap: bool) -> None:
         self._db, self._run, self._rows = index.db, index.run, rows
-        self._follows_imap = follows_imap
+        self._follows_imap, self._unrecognised = follows_imap, index.unrecognised
+        self.snapshots = Snapshots(index, rows)
         self.version: str = self._run.manifest["version"]
         self.stores_blobs = bool(
             self._run.options["store_attachments"] and self._run.wants("attachments")
         )
 
-    def add_content(self, key: str, received_at: str, raw: bytes) -> None:
+    def add_content(self, key: str, received_at: str, raw: bytes, file: str, place: str) -> None:
         """Extract the message, unless that is done. Of copies that differ, the longest wins."""
         copy = f"{len(raw):010} {zlib.crc32(raw):08x}"
         query = "SELECT copy, lacks_blobs FROM mail WHERE id = ? AND version = ?"
@@ -79,6 +82,10 @@ class Store:
         content = read_content(key, received_at, raw)
         for reason in content.left_out:
             self._run.left_out("message_bodies", reason)
+        reading = self._unrecognised.reading(f"message {key}", file)
+        for part in content.unrecognised:
+            where, row = f"{place}, part {part.path}", ("messages", content.message)
+            reading.keep(f"MIME part {plain_name(part.media_type)}", part.as_text(), where, row)
         attachments = []
         for record, part in content.attachments:
             if self.stores_blobs and self._run.streams["attachments"].admits_key(record["id"]):

@@ -1,20 +1,32 @@
-"""Read the mailboxes in the owner's files into the store."""
+"""Read the mailboxes, contacts and settings in the owner's files into the store."""
 
 import re
 import time
+from collections.abc import Iterable
 
 import msgspec
 
-from ..kit import Entry, Index, InputError, Source, encode, iso_from_epoch, read_sources
+from ..kit import Entry, Index, InputError, Json, Source, encode, iso_from_epoch, read_sources
+from ..kit.text import decode_utf8
 from . import mbox
+from .contacts import is_vcard, read_contacts
 from .labels import Filing, language_of
 from .mime import Headers, Unreadable
 from .store import Store
+from .user_settings import category_of, read_settings
 
 # These hold the owner's own files, which may be locked archives or other people's mailboxes.
 _OTHER_PRODUCTS = re.compile(r"(^|/)Takeout/(Drive|Google.(Drive|Photos|Fotos)|YouTube[^/]*)/")
+_OUR_PRODUCTS = re.compile(
+    r"(?i)(^|/)(User Settings|Takeout/((E-?|G)?Mail|Correo|Courrier|Posta|Poczta|Почта|メール"
+    r"|Conta[ct]+(s|os|en|i)|Kontakt(e|er|y)|Контакты|連絡先))/"
+)
+_ANY_PRODUCT = re.compile(r"(^|/)Takeout/[^/]+/")
+_TAKEOUT_INDEX = re.compile(r"(^|/)(archive_browser|Takeout/[^/]+)\.html$")
+_CONTACT_PHOTO = re.compile(r"(?i)/[CK]onta[^/]+/[^/]+/[^/]+\.(jpe?g|png|gif|webp)$")
 _EXPORT_TIME = re.compile(r"takeout-(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z")
 _SECONDS_PER_PROGRESS = 5
+_KEPT_BYTES = 1 << 20  # Of a message that cannot be read. Its text comes before its files.
 
 
 def read_takeout(index: Index, store: Store, path: str) -> None:
@@ -38,6 +50,8 @@ class _Reader:
         self._newest = ""
         self._modified = 0.0
         self._count = 0
+        self._has_lists = False
+        self._strays: list[str] = []
 
     def read(self) -> bool:
         _ = self._index.generation  # It must begin before the savepoint, to outlive a rollback.
@@ -52,29 +66,58 @@ class _Reader:
         else:
             self._file_messages()
         self._db.execute("RELEASE source")
-        return bool(self._mailboxes)
+        recognised = bool(self._mailboxes) or self._has_lists
+        # Another program's archive is named once, and not by each of its members.
+        on_disk = [file.name for file in self._source.files if self._strays]
+        for name in self._strays if recognised else on_disk:
+            self._source.unrecognised.name_file(name, self._source.name)
+        return recognised
 
     def _read_entry(self, entry: Entry) -> None:
+        self._source.unrecognised.file = entry.name
         headers = mbox.first_headers(entry)
         if headers is None:
-            if entry.base_name.lower().endswith(".mbox") and entry.head.strip():
-                problem = "it does not start with a `From ` line, so it is no whole mbox. "
-                raise InputError("invalid_mbox", entry.name, problem + "Download it again.")
+            self._read_other(entry)
         elif "/" in entry.name and _is_group(entry, headers):
             self._run.left_out("messages", "google_groups_mailbox")
         else:
             self._read_mailbox(entry)
 
+    def _read_other(self, entry: Entry) -> None:
+        name, ours = entry.name, _OUR_PRODUCTS.search(entry.name)
+        if entry.base_name.lower().endswith(".mbox"):
+            if entry.head.strip():  # Else it is that of a label with no mail.
+                problem = "it does not start with a `From ` line, so it is no whole mbox. "
+                raise InputError("invalid_mbox", name, problem + "Download it again.")
+        elif is_vcard(entry):
+            contacts = read_contacts(self._run, self._source, entry)
+            self._put_list("contacts", entry.base_name, entry, contacts)
+        elif category := category_of(entry):
+            settings = read_settings(self._source, entry, category, _export_time(name))
+            self._put_list("settings", category, entry, settings)
+        elif _CONTACT_PHOTO.search(name):
+            self._run.left_out("contacts", "photo")
+        elif ours:
+            self._source.unrecognised.keep_file(entry)
+        elif _ANY_PRODUCT.search(name):
+            self._run.left_out("messages", "file_of_another_google_product")
+        elif not _TAKEOUT_INDEX.search(name):
+            self._strays.append(name)
+
+    def _put_list(self, stream: str, name: str, entry: Entry, records: Iterable[Json]) -> None:
+        stamp = _export_time(entry.name) or iso_from_epoch(entry.modified) or ""
+        self._store.snapshots.put(stream, name, stamp, records)
+        self._has_lists = True
+
     def _read_mailbox(self, entry: Entry) -> None:
         self._mailboxes.append(entry.name)
         self._modified = max(self._modified, entry.modified)
-        if named := _EXPORT_TIME.search(entry.name):
-            self._newest = max(self._newest, "{}-{}-{}T{}:{}:{}.000Z".format(*named.groups()))
+        self._newest = max(self._newest, _export_time(entry.name) or "")
         reported, count = time.monotonic(), 0
         for chunk in mbox.chunks(entry):
             count = chunk.number
             try:
-                self._add(mbox.read_message(chunk))
+                self._add(mbox.read_message(chunk), entry.name, f"message {chunk.number}")
             except Unreadable as fault:
                 self._gap(entry, chunk, fault)
             if time.monotonic() - reported > _SECONDS_PER_PROGRESS:
@@ -82,8 +125,8 @@ class _Reader:
                 self._run.progress(f"Reading {entry.name}", stream="messages", count=count)
         self._run.progress(f"Read {entry.name}", stream="messages", count=count, total=count)
 
-    def _add(self, message: mbox.Message) -> None:
-        self._store.add_content(message.id, message.received_at, message.raw)
+    def _add(self, message: mbox.Message, file: str, place: str) -> None:
+        self._store.add_content(message.id, message.received_at, message.raw, file, place)
         self._label_names.update(message.labels)
         self._newest = max(self._newest, message.received_at)
         filing = encode([message.thread_id, message.received_at, message.labels])
@@ -91,7 +134,11 @@ class _Reader:
         self._count += 1
 
     def _gap(self, entry: Entry, chunk: mbox.Chunk, fault: Unreadable) -> None:
-        locator = f"{entry.name}, message {chunk.number} at byte {chunk.offset}"
+        place = f"message {chunk.number} at byte {chunk.offset}"
+        locator = f"{entry.name}, {place}"
+        start = chunk.separator + (chunk.content or b"")[:_KEPT_BYTES]
+        row = ("messages", {"id": chunk.gmail_id} if chunk.gmail_id else {})
+        self._source.unrecognised.keep("malformed message", decode_utf8(start), place, row)
         self._run.skip(
             "messages",
             "malformed_message",
@@ -120,6 +167,11 @@ class _Reader:
         (distinct,) = self._db.execute("SELECT count(DISTINCT id) FROM waiting").fetchone()
         self._run.left_out("messages", "repeated_message", self._count - distinct)
         self._db.execute("DELETE FROM waiting")
+
+
+def _export_time(name: str) -> str | None:
+    named = _EXPORT_TIME.search(name)
+    return "{}-{}-{}T{}:{}:{}.000Z".format(*named.groups()) if named else None
 
 
 def _is_group(entry: Entry, headers: Headers) -> bool:

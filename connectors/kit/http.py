@@ -136,7 +136,18 @@ class Api:
         return start
 
     def verify(self) -> None:
-        self.identity = self.get(self._service.identity_path)
+        try:
+            self.identity = self.get(self._service.identity_path)
+        except HttpFailure as failure:
+            if failure.status != 410:
+                raise
+            raise HttpFailure(
+                "api_version_retired",
+                f"{self._name} has retired the version of its API that this connector speaks "
+                "(HTTP 410). Upgrade pdpp-pipeline.",
+                "retry_on_connector_upgrade",
+                failure.status,
+            ) from None
         try:
             account_id = self._service.identify(self.identity.body)
         except (KeyError, TypeError):

@@ -75,7 +75,10 @@ def refusal(
         return Transient("server_error", f"{said} Sync again later.", status, retry_after(response))
     if status == 403:
         return HttpFailure("forbidden", f"{said} {forbidden_advice}", status=status)
-    if status in (404, 410):
+    if status == 410:
+        advice = "That is gone for good. If the API has changed, upgrade pdpp-pipeline."
+        return HttpFailure("not_found", f"{said} {advice}", status=status)
+    if status == 404:
         advice = "Check the option `base_url`, and what the token may see."
         return HttpFailure("not_found", f"{said} {advice}", status=status)
     if status == 451:

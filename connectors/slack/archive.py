@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from ..kit import InputError, Total, parse_instant
+from ..kit.shapes import plain_name
+from . import shapes
 from .history import histories, not_fetched_again
 from .kinds import Kinds, guessed_kinds, stated_kind
 from .reading import Reading
 from .records import is_stub, workspace_record
-from .store import SWITCHED_OFF, Seen
+from .store import SWITCHED_OFF, Origin, Seen
 from .values import id_of, part
 
 _TABLES = {"SESSION", "CHUNK", "MESSAGE", "CHANNEL"}
@@ -70,6 +72,7 @@ class _Archive:
         self._read_channels()
         self._read_people()
         self._read_messages()
+        self._read_unknown_columns()
         intact = self._reading.gaps == gaps
         if intact:
             self._store.set_mark(self._place, self._mark(last))
@@ -85,7 +88,7 @@ class _Archive:
 
     def _current(
         self, table: str, key: str, columns: str, after: int
-    ) -> Iterator[tuple[str, Seen, Any]]:
+    ) -> Iterator[tuple[Origin, Seen, Any]]:
         """For each key, its latest row among the chunks after `after`."""
         if table not in self.tables:
             return
@@ -95,66 +98,83 @@ class _Archive:
 
     def _rows(
         self, table: str, columns: str, where: str, *arguments: object
-    ) -> Iterator[tuple[str, Seen, Any]]:
+    ) -> Iterator[tuple[Origin, Seen, Any]]:
         select = f"SELECT rowid, CHUNK_ID, LOAD_DTTM, {columns} FROM {table} WHERE {where}"
         for number, chunk, loaded, *values in self._query(f"{select} ORDER BY rowid", *arguments):
             moment = parse_instant(loaded)
             seen = self._reading.seen(int(moment.timestamp()) if moment else 0, chunk)
-            yield f"{self._place}, table {table}, row {number}", seen, values
+            yield self._reading.origin(self._place, f"table {table}, row {number}"), seen, values
 
     def _wanted(self, channel_id: str) -> bool:
         return self._store.wants(self._kinds.get(channel_id) or guessed_kinds(channel_id))
 
     def _read_channels(self) -> None:
         # All of them, for their kinds, and one for each day, for the samples of their size.
-        for place, seen, (data,) in self._current("CHANNEL", "ID, date(LOAD_DTTM)", "DATA", 0):
+        for at, seen, (data,) in self._current("CHANNEL", "ID, date(LOAD_DTTM)", "DATA", 0):
             if channel_id := id_of(channel := _decoded(data)):
                 kinds = self._kinds[channel_id] = stated_kind(channel)
                 if self._store.wants(kinds):
-                    self._store.channel(channel, kinds, seen)
+                    self._store.channel(channel, kinds, seen, at)
             else:
-                self._reading.reporter(place)("channels", "malformed_entry", "is no channel")
+                at.malformed("channels", "entry", "is no channel", channel)
         unwanted = sum(not self._wanted(channel_id) for channel_id in self._kinds)
         self._store.run.left_out("channels", SWITCHED_OFF, unwanted)
 
     def _read_people(self) -> None:
         store, after = self._store, self._after
-        for _, seen, (team, data) in self._current("WORKSPACE", "TEAM_ID", "TEAM_ID, DATA", after):
+        for at, seen, (team, data) in self._current("WORKSPACE", "TEAM_ID", "TEAM_ID, DATA", after):
             if team:
                 record = workspace_record(team, part(_decoded(data)), seen.at)
-                store.rows.put("workspace", record, rank=seen.rank)
-        for place, seen, (data,) in self._current("S_USER", "ID", "DATA", after):
+                if store.rows.put("workspace", record, rank=seen.rank):
+                    store.check(shapes.WORKSPACE, _decoded(data), at, "workspace", record)
+        for at, seen, (data,) in self._current("S_USER", "ID", "DATA", after):
             if id_of(user := _decoded(data)):
-                store.user(user, seen)
+                store.user(user, seen, at)
             else:
-                self._reading.reporter(place)("users", "malformed_entry", "is no user")
+                at.malformed("users", "entry", "is no user", user)
         pair = "CHANNEL_ID, USER_ID"
         for _, seen, (channel_id, user_id) in self._current("CHANNEL_USER", pair, pair, after):
             if self._wanted(channel_id):
                 store.member(channel_id, user_id, seen)
 
     def _read_messages(self) -> None:
-        store, reporter = self._store, self._reading.reporter
+        store = self._store
         columns = "ID, CHANNEL_ID, IS_PARENT, DATA"
-        for place, seen, row in self._current("MESSAGE", "CHANNEL_ID, TS", columns, self._after):
+        for at, seen, row in self._current("MESSAGE", "CHANNEL_ID, TS", columns, self._after):
             _, channel_id, parent, data = row
             if not self._wanted(channel_id):
                 store.run.left_out("messages", SWITCHED_OFF)
                 continue
             message = _decoded(data)
-            store.message(channel_id, message, seen, reporter(place), parent=parent == 1)
+            store.message(channel_id, message, seen, at, parent=parent == 1)
             if is_stub(message):
                 self._read_before_stub(*row[:2])
-        for place, seen, row in self._current("FILE", "ID", "CHANNEL_ID, DATA", self._after):
+        for at, seen, row in self._current("FILE", "ID", "CHANNEL_ID, DATA", self._after):
             if self._wanted(row[0]):
-                store.file(_decoded(row[1]), seen, reporter(place))
+                store.file(_decoded(row[1]), seen, at)
 
     def _read_before_stub(self, number: int, channel_id: str) -> None:
         same = "ID = ? AND CHANNEL_ID = ?"
-        for place, seen, row in self._rows("MESSAGE", "IS_PARENT, DATA", same, number, channel_id):
+        for at, seen, row in self._rows("MESSAGE", "IS_PARENT, DATA", same, number, channel_id):
             if not is_stub(message := _decoded(row[1])):
-                report = self._reading.reporter(place)
-                self._store.message(channel_id, message, seen, report, parent=row[0] == 1)
+                self._store.message(channel_id, message, seen, at, parent=row[0] == 1)
+
+    def _read_unknown_columns(self) -> None:
+        """And unknown tables. Their cells are only named if a kind of channel is switched off."""
+        reading = self._reading.source.unrecognised
+        reading.file = self._place
+        for table in sorted(self.tables - shapes.TABLES_LEFT_OUT):
+            known = shapes.TABLES.get(table, "").split()
+            for (column,) in list(self._query("SELECT name FROM pragma_table_info(?)", table)):
+                if column.upper() in known:
+                    continue
+                path = f"table {plain_name(table)}.{plain_name(column)}"
+                cells = self._query(f"SELECT {_quoted(column)} FROM {_quoted(table)}")
+                for number, (cell,) in enumerate(cells, 1):
+                    if cell and not self._store.wants_all:
+                        reading.keep(path, None)
+                        break
+                    reading.note(path, _decoded(cell), f"table {table}, row {number}")
 
     def _report_totals(self, intact: bool) -> None:
         counts = "SELECT CHANNEL_ID, count(DISTINCT TS) FROM MESSAGE GROUP BY CHANNEL_ID"
@@ -210,9 +230,14 @@ class _Archive:
             )
 
 
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def _decoded(data: Any) -> Any:
+    """The JSON in a cell, or else its text."""
+    text = data.decode(errors="replace") if isinstance(data, bytes) else data
     try:
-        text = data.decode(errors="replace") if isinstance(data, bytes) else data
         return json.loads(text, parse_float=str, strict=False)
     except (TypeError, ValueError, RecursionError):
-        return None
+        return text

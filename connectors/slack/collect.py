@@ -26,7 +26,7 @@ def collect(run: Run) -> None:
             skip=never_opened,
             group=source_of,
         )
-        store.drop_stand_ins()
+        store.drop_superseded()
         prove(store)
         store.rows.publish()
 

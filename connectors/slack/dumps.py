@@ -6,6 +6,7 @@ from contextlib import suppress
 from ..kit import Entry, InputError, Json
 from .kinds import guessed_kinds
 from .reading import Reading, array_items
+from .shapes import DUMP
 from .store import SWITCHED_OFF
 from .values import id_of, items, microseconds, part, text, timestamp
 
@@ -42,9 +43,11 @@ class Dump:
             store.run.left_out("messages", SWITCHED_OFF, sum(1 for _ in self._messages(entry)))
             return
         seen = reading.seen(self._latest, entry.modified)
-        store.channel({"id": self.channel_id, "name": name}, kinds, seen, bare=True)
+        store.channel({"id": self.channel_id, "name": name}, kinds, seen, None)
+        reading.source.unrecognised.file = entry.name
+        reading.source.unrecognised.check(
+            DUMP, self._about, row=("channels", {"id": self.channel_id})
+        )
         store.touched.add(self.channel_id)
         for place, message in self._messages(entry):
-            store.message(
-                self.channel_id, message, seen, reading.reporter(f"{entry.name}, {place}")
-            )
+            store.message(self.channel_id, message, seen, reading.origin(entry.name, place))

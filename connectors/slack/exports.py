@@ -9,7 +9,7 @@ from ..kit.unpack import tidy_name
 from .kinds import LISTS, Kinds, guessed_kinds, stated_kind
 from .layout import DayFile, Role
 from .reading import Reading, array_items, list_items
-from .store import SWITCHED_OFF, Seen
+from .store import SWITCHED_OFF, Origin, Seen
 from .values import id_of, part, seconds
 
 
@@ -62,22 +62,22 @@ class Export:
     def read_list(self, entry: Entry, role: Role) -> None:
         store, seen = self._store, self._seen
         for number, value, _ in list_items(entry):
+            at = self._reading.origin(entry.name, f"item {number}")
             if not id_of(value):
-                report = self._reading.reporter(f"{entry.name}, item {number}")
-                report(role, "malformed_entry", "has no valid `id`")
+                at.malformed(role, "entry", "has no valid `id`", value)
             elif role == "users":
-                store.user(value, seen)
+                store.user(value, seen, at)
             elif role == "canvases":
-                self._read_canvas(value)
+                self._read_canvas(value, at)
             elif store.wants(kinds := stated_kind(value, LISTS[entry.base_name.lower()])):
-                store.channel(value, kinds, seen)
+                store.channel(value, kinds, seen, at)
             else:
                 store.run.left_out("channels", SWITCHED_OFF)
 
-    def _read_canvas(self, canvas: Json) -> None:
+    def _read_canvas(self, canvas: Json, at: Origin) -> None:
         # The list does not say where a canvas was shared. Those in wanted messages still land.
         if all(map(self._store.wants, {kinds for _, kinds in self._folders.values()})):
-            self._store.canvas(canvas, self._seen)
+            self._store.file(canvas | {"mode": "quip"}, self._seen, at)
         else:
             self._store.run.left_out("canvases", "listed_without_a_channel")
 
@@ -105,7 +105,7 @@ class Export:
             return
         gaps, seen = reading.gaps, self._seen
         for number, value, _ in array_items(entry):
-            store.message(channel_id, value, seen, reading.reporter(f"{entry.name}, item {number}"))
+            store.message(channel_id, value, seen, reading.origin(entry.name, f"item {number}"))
         if reading.gaps == gaps:
             store.set_mark(entry.name, mark)
 

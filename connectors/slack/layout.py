@@ -62,11 +62,24 @@ def source_of(file: InputFile) -> str:
         return txt[1]
     if last in _BY_NAME or last in _NO_CONVERSATIONS or last.endswith(".json.gz"):
         return file.folder or file.name
+    if last.endswith(".json") and (export := _export_around(file)):
+        return export
     return file.name.removesuffix("-wal")
 
 
-def is_known_and_unread(entry: Entry) -> bool:
-    return entry.base_name.lower() in _NO_CONVERSATIONS
+def _export_around(file: InputFile) -> str | None:
+    """The unpacked export that has this file beside its lists, or in a conversation's folder."""
+    name = file.name
+    for folder in file.path.parents[:2]:
+        name = name.rpartition("/")[0]
+        if name and any((folder / listing).is_file() for listing in LISTS):
+            return name
+    return None
+
+
+def is_known_and_unread(name: str) -> bool:
+    *folders, last = name.lower().split("/")
+    return last in _NO_CONVERSATIONS or folders[-1:] == ["attachments"]  # slackdump's downloads.
 
 
 def role_of(entry: Entry) -> Role | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..kit import Entry, Item, Json, Source, decode_text, json_items
-from .store import Report, Seen, Store
+from .store import Origin, Seen, Store
 
 
 class Reading:
@@ -23,10 +23,14 @@ class Reading:
         self.gaps += 1
         self.run.skip(stream, reason, f"{place} {problem}", ground=self.source.name, locator=place)
 
-    def reporter(self, place: str) -> Report:
-        return lambda stream, reason, problem: self.gap(
-            stream, reason, place, f"{problem}. Export it again, or accept the gap."
-        )
+    def origin(self, file: str, place: str) -> Origin:
+        return Origin(file, place, self._malformed)
+
+    def _malformed(self, at: Origin, stream: str, kind: str, problem: str, value: object) -> None:
+        self.source.unrecognised.file = at.file
+        self.source.unrecognised.keep(f"malformed {kind}", value, at.place, (stream, {}))
+        advice = "Export it again, or accept the gap."
+        self.gap(stream, f"malformed_{kind}", f"{at.file}, {at.place}", f"{problem}. {advice}")
 
 
 def list_items(entry: Entry) -> Iterator[Item]:

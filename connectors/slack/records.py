@@ -1,5 +1,6 @@
 """From Slack's objects to records, with no I/O."""
 
+import re
 from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
@@ -18,6 +19,8 @@ from .values import (
     without_tokens,
 )
 
+_WORDS_OF_BLOCKS = frozenset(("text", "alt_text", "title", "url"))
+_WORD = re.compile(r"[^\W_]+")
 _CONTENT = ("text", "user", "bot_id", "subtype", "files", "attachments", "blocks", "reply_count")
 
 
@@ -146,7 +149,7 @@ def message_record(channel_id: str, ts: str, message: Json) -> Json:
         "subtype": text(get("subtype")),
         "is_tombstone": get("subtype") == "tombstone",
         "text": "" if words is None else without_tokens(str(words)),
-        "blocks_text": _blocks_text(get("blocks"), with_rich_text=not words),
+        "blocks_text": _blocks_text(get("blocks"), with_rich_text=_rich_text_adds(message, words)),
         "previous_text": text(before.get("text")),
         "original_ts": timestamp(get("original_ts") or get("deleted_ts") or before.get("ts")),
         "edited_ts": timestamp(edited.get("ts")),
@@ -168,8 +171,16 @@ def _reaction_count(reaction: object) -> int:
     return number(part(reaction).get("count")) or len(items(part(reaction).get("users")))
 
 
+def _rich_text_adds(message: Json, words: object) -> bool:
+    """A person's `rich_text` repeats the text. An app's text may be a mere notification."""
+    if not words or not message.get("bot_id"):
+        return not words
+    rich = [b for b in items(message.get("blocks")) if part(b).get("type") == "rich_text"]
+    return not set(_WORD.findall(" ".join(_words(rich)))) <= set(_WORD.findall(str(words)))
+
+
 def _blocks_text(blocks: object, *, with_rich_text: bool = True) -> str | None:
-    """The words of layout blocks. A `rich_text` block only repeats the message's text."""
+    """The words of layout blocks."""
     shown = [b for b in items(blocks) if with_rich_text or part(b).get("type") != "rich_text"]
     return text("\n".join(_words(shown))) if shown else None
 
@@ -180,7 +191,7 @@ def _words(value: object) -> Iterator[str]:
             yield from _words(item)
     elif isinstance(value, dict):
         for name, inner in value.items():
-            if name == "text" and inner and isinstance(inner, str):
+            if name in _WORDS_OF_BLOCKS and inner and isinstance(inner, str):
                 yield inner
             else:
                 yield from _words(inner)

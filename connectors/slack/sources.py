@@ -14,7 +14,6 @@ from .layout import Role, day_file, is_known_and_unread, role_of
 from .reading import Reading
 from .store import Store
 
-_NAMES_SHOWN = 5
 _FILES_PER_PROGRESS = 5000
 _REFUSALS = {
     "chunks": "this is an archive of an old slackdump. Run `slackdump convert -format database` "
@@ -50,9 +49,10 @@ class _Contents:
                 recognised |= self._read_database(name)
         if not recognised and self._refused:
             raise InputError("wrong_input", self._source.name, _REFUSALS[min(self._refused)])
-        if recognised and self._unread:
-            shown = ", ".join(self._unread[:_NAMES_SHOWN])
-            self._reading.run.progress(f"{len(self._unread)} other files were not read: {shown}")
+        if not (self._exports or self._dumps):
+            for name in self._unread if recognised else [file.name for file in self._source.files]:
+                if not is_known_and_unread(name):
+                    self._source.unrecognised.name_file(name, self._source.name)
         return recognised
 
     def _each_entry(self, visit: Callable[[Entry, Role | None], None]) -> None:
@@ -87,7 +87,7 @@ class _Contents:
             raise cut_off(entry.name, "before its first character")
         elif role in _REFUSALS:
             self._refused.add(role)
-        elif not is_known_and_unread(entry):
+        else:
             self._unread.append(entry.name)
 
     def _read(self, entry: Entry, role: Role | None) -> None:
@@ -97,6 +97,13 @@ class _Contents:
             self._exports[day.root].read_day(entry, day)
         elif entry.name in self._dumps:
             self._dumps[entry.name].read(entry)
+        elif role not in ("database", "wal", "empty") and not is_known_and_unread(entry.name):
+            within = any(entry.name.startswith(f"{root}/") or not root for root in self._exports)
+            # An unknown file may hold a conversation of a kind that is switched off.
+            if within and self._reading.store.wants_all:
+                self._source.unrecognised.keep_file(entry)
+            else:
+                self._source.unrecognised.name_file(entry.name, self._source.name)
 
     def _copied(self, entry: Entry) -> Path:
         with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as copy:

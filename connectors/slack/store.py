@@ -4,9 +4,10 @@ import hashlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..kit import Index, Json, Row, Rows, encode
-from . import records
-from .kinds import Kinds
+from ..kit import Index, Json, Row, Rows, Shape, encode
+from ..kit.shapes import Unknown, plain_name
+from . import records, shapes
+from .kinds import KINDS, Kinds
 from .values import id_of, iso, microseconds, number, texts, timestamp
 
 SCHEMA = """
@@ -19,7 +20,17 @@ CREATE TABLE slack_read (place TEXT PRIMARY KEY, mark TEXT NOT NULL) WITHOUT ROW
 SWITCHED_OFF = "channel_type_off"
 _MESSAGES_PER_PROGRESS = 50_000
 
-Report = Callable[[str, str, str], None]  # The stream, the reason, and what is wrong.
+
+class Origin(NamedTuple):
+    """Where an object is in the input."""
+
+    file: str
+    place: str
+    report: Callable[["Origin", str, str, str, object], None]
+
+    def malformed(self, stream: str, kind: str, problem: str, value: object) -> None:
+        """Open a gap, and keep the value as unrecognised."""
+        self.report(self, stream, kind, problem, value)
 
 
 class Seen(NamedTuple):
@@ -38,6 +49,8 @@ class Store:
         self.run, self.db, self.rows = index.run, index.db, Rows(index)
         self.touched: set[str] = set()  # The conversations to prove again.
         self._wanted = frozenset(self.run.options["channel_types"])
+        self.wants_all = self._wanted >= KINDS.keys()
+        self._unrecognised = index.unrecognised
         self._afresh = not any(index.landed.values())
         recipe = encode([self.run.manifest["version"], sorted(self._wanted)])
         self._recipe = hashlib.sha256(recipe).hexdigest()[:8]
@@ -56,15 +69,26 @@ class Store:
         insert = "INSERT OR REPLACE INTO slack_read VALUES (?, ?)"
         self.db.execute(insert, (place, f"{self._recipe} {mark}"))
 
-    def user(self, user: Json, seen: Seen) -> None:
-        record = records.user_record(user)
-        self.rows.put("users", record, rank=f"{record['updated'] or 0:012} {seen.rank}")
+    def check(self, shape: Shape, value: object, at: Origin, stream: str, record: Json) -> None:
+        self._report(shape.unknown(value), at, stream, record)
 
-    def channel(self, channel: Json, kinds: Kinds, seen: Seen, *, bare: bool = False) -> None:
-        """A `bare` one has only an id and a name, and never replaces a full description."""
+    def _report(self, unknown: list[Unknown], at: Origin, stream: str, record: Json) -> None:
+        """These replace the unrecognised parts of the record's earlier version."""
+        reading = self._unrecognised.reading(f"{stream} {record['id']}", at.file)
+        for path, value in unknown:
+            reading.note(path, value, at.place, (stream, record))
+
+    def user(self, user: Json, seen: Seen, at: Origin) -> None:
+        record = records.user_record(user)
+        if self.rows.put("users", record, rank=f"{record['updated'] or 0:012} {seen.rank}"):
+            self.check(shapes.USER, user, at, "users", record)
+
+    def channel(self, channel: Json, kinds: Kinds, seen: Seen, at: Origin | None) -> None:
+        """One with no origin has only an id and a name, and never replaces a full description."""
         record = records.channel_record(channel, min(kinds) if len(kinds) == 1 else None)
         channel_id = record["id"]
-        self.rows.put("channels", record, rank=f"{not bare:d} {seen.rank}")
+        if self.rows.put("channels", record, rank=f"{bool(at):d} {seen.rank}") and at:
+            self.check(shapes.CHANNEL, channel, at, "channels", record)
         if name := record["name"]:
             self.db.execute("INSERT OR IGNORE INTO slack_folders VALUES (?, ?)", (name, channel_id))
         for user_id in texts(channel.get("members")) or ():
@@ -80,10 +104,10 @@ class Store:
         self.rows.put("channel_memberships", {"id": key, **record}, rank=seen.rank)
 
     def message(
-        self, channel_id: str, message: object, seen: Seen, report: Report, *, parent: bool = False
+        self, channel_id: str, message: object, seen: Seen, at: Origin, *, parent: bool = False
     ) -> None:
         if not isinstance(message, dict) or not (ts := timestamp(message.get("ts"))):
-            report("messages", "malformed_message", "is no message with a valid `ts`")
+            at.malformed("messages", "message", "is no message with a valid `ts`", message)
             return
         record = records.message_record(channel_id, ts, message)
         record["is_thread_parent"] |= parent
@@ -106,8 +130,13 @@ class Store:
             ):
                 if known or children:
                     self.rows.replace(stream, key, children, rank=rank)
+            unknown = shapes.MESSAGE.unknown(message)
+            if (subtype := record["subtype"]) and subtype not in shapes.SUBTYPES:
+                unknown.append(Unknown(f"[subtype={plain_name(subtype)}]", True))
+            if known or unknown:
+                self._report(unknown, at, "messages", record)
         for file in (*records.files_of(message), *records.forwarded_files(message)):
-            self.file(file, seen, report, shared_in=(channel_id, key))
+            self.file(file, seen, at, shared_in=(channel_id, key))
         self._count += 1
         if self._count % _MESSAGES_PER_PROGRESS == 0:
             self.run.progress("Reading messages", stream="messages", count=self._count)
@@ -128,16 +157,20 @@ class Store:
         return True
 
     def file(
-        self, file: object, seen: Seen, report: Report, shared_in: tuple[str, str] | None = None
+        self, file: object, seen: Seen, at: Origin, shared_in: tuple[str, str] | None = None
     ) -> None:
         if not isinstance(file, dict) or not id_of(file):
-            report("files", "malformed_file", "has a file without an id")
-        elif file.get("mode") == "quip":
+            at.malformed("files", "file", "has a file without an id", file)
+            return
+        stream = "canvases" if file.get("mode") == "quip" else "files"
+        if stream == "canvases":
             self.canvas(file, seen, shared_in)
         else:
             # The free plan hides old files, which says nothing against what was seen of them.
             shown = file.get("mode") != "hidden_by_limit"
             self.rows.put("files", records.file_record(file), rank=f"{shown:d} {seen.rank}")
+        if not shared_in:  # Else it is checked with its message.
+            self.check(shapes.FILE, file, at, stream, file)
 
     def canvas(self, file: Json, seen: Seen, shared_in: tuple[str, str] | None = None) -> None:
         """The newest description, with the first message that shares it, from any input."""
@@ -152,7 +185,7 @@ class Store:
         record["channel_id"], record["message_id"] = first or (None, None)
         self.rows.put("canvases", record, rank=rank)
 
-    def drop_stand_ins(self) -> None:
+    def drop_superseded(self) -> None:
         """Delete messages keyed by a folder's name, once they are known under its real id."""
         twins = self.db.execute(
             "SELECT DISTINCT f.name, m.ts FROM slack_folders f"

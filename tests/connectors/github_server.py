@@ -29,6 +29,30 @@ def _found(items, total):
     return counts | {"items": items}
 
 
+def comment(key, body="Looks good", on_diff=False):
+    stamp = "2025-03-01T10:00:00Z"
+    item = {"id": key, "body": body, "user": _sample("/issues")[0]["user"]}
+    item |= {
+        "html_url": f"https://github.example/c/{key}",
+        "created_at": stamp,
+        "updated_at": stamp,
+    }
+    place = {"path": "a.py", "line": 3, "diff_hunk": "@@ -1 +1 @@", "pull_request_review_id": 1}
+    return item | place if on_diff else item
+
+
+def review(key, state="APPROVED"):
+    item = comment(key) | {"state": state, "commit_id": "c0ffee"}
+    item["submitted_at"] = item.pop("created_at")
+    del item["updated_at"]
+    return item
+
+
+def with_content(gist):
+    files = {name: file | {"content": f"Text of {name}"} for name, file in gist["files"].items()}
+    return gist | {"files": files}
+
+
 def delivery(event, payload, received="2026-01-12T10:00:00Z", delivery_id="d1"):
     body = payload if isinstance(payload, str) else json.dumps(payload)
     headers = {"x-github-event": event} if event else {}
@@ -45,7 +69,7 @@ class _GitHub(ApiServer):
 
 
 class SampleGitHub(_GitHub):
-    """Matches on path and page. It adds the counts and the issue search, which the samples lack."""
+    """Matches on path and page. It adds what the samples lack, such as counts and comments."""
 
     def play(self, name):
         self.exchanges = samples("github", name)
@@ -56,6 +80,13 @@ class SampleGitHub(_GitHub):
         if (request.path, request.query.get("per_page")) == ("/search/issues", "1"):
             pulls = _sample("/search/issues")["items"]
             return Response(_found(pulls[:1], len(pulls)))
+        match request.path.split("/")[1:]:
+            case ["gists", key]:
+                return Response(with_content(next(g for g in _sample("/gists") if g["id"] == key)))
+            case ["repos", _, name, kind, number, "comments" | "reviews" as wanted]:
+                key = 100 * len(name) + int(number)
+                made = review(key) if wanted == "reviews" else comment(key, on_diff=kind == "pulls")
+                return Response([made])
         for exchange in self.exchanges:
             asked = exchange["request"]
             if (asked["path"], asked["query"].get("page")) == (
@@ -80,6 +111,7 @@ class LiveGitHub(_GitHub):
         self.scopes = "gist, read:user, repo"
         self.page_size = 100
         self.repositories, self.stars, self.gists, self.issues, self.pulls = {}, {}, {}, {}, {}
+        self.replies = {}  # Comments and reviews, by such as ("issues", 1, "comments").
         self.now = datetime(2026, 1, 12, 10, tzinfo=UTC)
         self.tick(0)
         self.home = self.add_repository(1)
@@ -159,7 +191,12 @@ class LiveGitHub(_GitHub):
                 dated = "star+json" in request.headers["accept"]
                 return self._page(request, [s if dated else s["repo"] for s in self.stars.values()])
             case ["gists"]:
-                gists = [gist for gist in self.gists.values() if gist["updated_at"] >= since]
+                gists = [
+                    gist
+                    for gist in self.gists.values()
+                    if gist["updated_at"] >= since
+                    and (gist["public"] or "gist" in (self.scopes or "gist"))
+                ]
                 return self._page(request, gists)
             case ["issues"]:
                 issues = [
@@ -169,6 +206,10 @@ class LiveGitHub(_GitHub):
                 ]
                 issues.sort(key=lambda issue: issue["updated_at"], reverse=True)
                 return self._page(request, issues)
+            case ["gists", key] if key in self.gists:
+                return Response(with_content(self.gists[key]))
+            case ["repos", _, _, kind, number, wanted] if int(number) in self.issues:
+                return self._page(request, self.replies.get((kind, int(number), wanted), []))
             case ["search", "issues"]:
                 return self._search(request)
             case ["repos", _, _, "pulls", number] if int(number) in self.pulls:

@@ -1,6 +1,9 @@
 """The gmail connector on Takeouts and other mailboxes."""
 
+import email
+import email.policy
 import gzip
+import json
 import re
 import zipfile
 
@@ -8,6 +11,7 @@ import pytest
 
 from tests.connectors.gmail_server import FIXTURES
 from tests.connectors.harness import tar_bytes, write, zip_bytes
+from tests.connectors.planting import Planter, unrecognised
 from tests.support import shared
 
 TAKEOUT = FIXTURES / "takeout-20250701T000000Z-001.zip"
@@ -102,7 +106,7 @@ def test_the_sample_takeout(connect):
     mail = connect("gmail", path=TAKEOUT)
     mail.sync()
     counts = {"labels": 16, "threads": 10, "messages": 11, "message_bodies": 11, "attachments": 4}
-    assert mail.counts() == counts
+    assert mail.counts() == counts | {"contacts": 0, "settings": 0, "unrecognised": 0}
     assert mail.years("message_bodies") == {2012: 1, 2023: 1, 2024: 4, 2025: 5}
     assert mail.years("threads") == {2012: 1, 2023: 1, 2024: 3, 2025: 5}
     assert mail.years("attachments") == {2024: 2, 2025: 2}
@@ -261,7 +265,7 @@ def test_a_groups_mailbox_is_read_only_when_pointed_at(synced):
 def test_other_peoples_files(connect, name, counts):
     mail = connect("gmail", path=shared(f"public/gmail/{name}"))
     mail.sync()
-    assert (tuple(mail.counts().values()), mail.gaps) == (counts, [])
+    assert (tuple(mail.counts().values()), mail.gaps) == ((*counts, 0, 0, 0), [])
 
 
 @pytest.mark.parametrize(
@@ -280,3 +284,114 @@ def test_bodies_that_were_once_lost(connect, name, subject, text):
     mail.sync()
     assert mail.row("messages")["subject"] == subject
     assert mail.row("message_bodies")["body_text"].strip() == text
+
+
+def plant_in_message(planter, raw):
+    """A new part, header, preamble or epilogue, somewhere in the message's tree."""
+    message = email.message_from_bytes(raw, policy=email.policy.SMTP)
+    if message.get_content_type() != "multipart/mixed":
+        message.make_mixed()
+
+    def multiparts(part):
+        if part.get_content_maintype() == "multipart":
+            yield part
+            for inner in part.get_payload():
+                yield from multiparts(inner)
+
+    target = planter.random.choice(list(multiparts(message)))
+    kinds = ("text/plain", "text/html", "text/calendar", "message/rfc822", "text/x-a", "audio/x-a")
+    kind = planter.random.choice((*kinds, "header", "preamble", "epilogue"))
+    sentence = planter.sentence(f"{kind} in {target.get_content_type()}")
+    if kind == "header":
+        message["X-Note"] = sentence
+    elif kind in kinds:
+        part = email.message_from_string(f"Content-Type: {kind}\n\n\n{sentence}\n")
+        parts = target.get_payload()
+        parts.insert(planter.random.randint(0, len(parts)), part)
+    else:
+        setattr(target, kind, sentence)
+    return message.as_bytes()
+
+
+def test_a_new_sentence_anywhere_in_a_takeout_lands(synced):
+    planter = Planter(14)
+    raws = [path.read_bytes() for path in sorted((FIXTURES / "imap/eml").iterdir())]
+    mbox = b"".join(
+        b"From %d@xxx Mon May 05 10:00:00 +0000 2025\r\n%b\r\n"
+        % (number, plant_in_message(planter, raw))
+        for number, raw in enumerate(raws * 12, 1)
+    )
+    files = {"Takeout/Mail/a.mbox": mbox, "Takeout/Mail/notes.txt": planter.sentence("a file")}
+    for path in sorted((FIXTURES / "Takeout").rglob("*.*")):
+        content = path.read_text()
+        if path.suffix == ".json":
+            content = planter.in_json(json.loads(content), 5)
+        else:
+            content = re.sub("(?=END:)", lambda _: f"X-NEW:{planter.sentence('vCard')}\n", content)
+        files[str(path.relative_to(FIXTURES))] = content
+    mail = synced({"a.zip": zip_bytes(files)})
+    assert (planter.lost(mail), mail.gaps) == ([], [])
+    paths = {path for path, key, _ in unrecognised(mail) if key}
+    assert paths == {"MIME part text/x-a", "MIME part audio/x-a", "vCard X-NEW"}
+
+
+def test_each_file_is_read_left_out_by_name_or_unrecognised(synced):
+    takeout = ("Keep/a.json", "Contacts/All Contacts/Jo.jpg", "archive_browser.html", "Mail/a.txt")
+    packed = zip_bytes({f"Takeout/{name}": "Some words" for name in takeout})
+    mail = synced({"a.mbox": MBOX, "t.zip": packed, "else.zip": zip_bytes({"a": "a", "b": "b"})})
+    assert {row["file"]: row["value"] for row in mail.rows("unrecognised")} == {
+        "exports/t.zip/Takeout/Mail/a.txt": "Some words",
+        "exports/else.zip": None,
+    }
+    assert mail.run.left_out == {
+        ("contacts", "photo"): 1,
+        ("messages", "file_of_another_google_product"): 1,
+    }
+
+
+def test_contacts_and_settings(connect):
+    mail = connect("gmail", path=FIXTURES / "Takeout")
+    mail.sync()
+    bo = mail.row("contacts", display_name="Bo Tester", given_name="Bo", family_name="Tester")
+    assert bo["emails"] == [
+        {"value": "bo@example.org", "types": ["INTERNET", "HOME"]},
+        {"value": "bo.tester@choir.example", "types": ["INTERNET", "Choir"]},
+    ]
+    assert (bo["note"], bo["org"]) == ("Tenor, sings\non Tuesdays", "Köln Choir, Tenors")
+    assert (bo["urls"][0]["value"], bo["groups"]) == ("https://bo.example", ["myContacts", "Choir"])
+    assert bo["addresses"][0]["value"].startswith("1 Kiln Lane\nKöln")
+    assert (len(mail.rows("contacts")), mail.rows("unrecognised"), mail.findings()) == (3, [], [])
+    assert sorted((row["category"], row["name"]) for row in mail.rows("settings")) == [
+        ("blocked_sender", "prizes@example.net"),
+        ("filter", "from:(garden@example.net)"),
+        ("signature", "Short"),
+    ]
+    assert json.loads(mail.row("settings", category="filter")["value"])["labelsToAdd"] == ["Garden"]
+
+
+@pytest.mark.parametrize("order", [(1, 2), (2, 1)])
+def test_the_newest_takeout_has_the_contacts_and_settings(connect, tmp_path, order):
+    mail = connect("gmail")
+    for year in order:
+        cards = ["FN:Jo\nNOTE:" + str(year), f"FN:Only in {year}", "FN:Twin", "FN:Twin"]
+        files = {
+            "Takeout/Kontakte/a/a.vcf": "".join(f"BEGIN:VCARD\n{c}\nEND:VCARD\n" for c in cards),
+            "Takeout/E-Mail/x/Blockierte Adressen.json": {"addresses": [f"{year}@x"]},
+        }
+        name = f"takeout-202{year}0101T000000Z-001.zip"
+        mail.sync(path=write(tmp_path, {name: zip_bytes(files)}) / name)
+    assert sorted((row["display_name"], row["note"]) for row in mail.rows("contacts")) == [
+        ("Jo", "2"),
+        ("Only in 2", None),
+        *[("Twin", None)] * 2,
+    ]
+    assert mail.row("settings", category="blocked_sender")["name"] == "2@x"
+
+
+def test_broken_contacts_and_settings_are_reported(synced):
+    good = "BEGIN:VCARD\nFN:Jo\nEND:VCARD\n"
+    mail = synced({"a.vcf": "BEGIN:VCARD\nNo colon here\nEND:VCARD\n" + good})
+    assert [gap["locator"] for gap in mail.gaps] == ["exports/a.vcf, card 1"]
+    assert mail.row("contacts") and "No colon here" in mail.row("unrecognised")["value"]
+    synced({"a.vcf": good + good[:18]}, fails="cut_off_input")
+    synced({"User Settings/Filters.json": ""}, fails="cut_off_input")

@@ -59,6 +59,7 @@ def refuse(server, word, *reply, after=0):
 def test_three_states_of_one_account(mail, server):
     mail.sync()
     counts = {"labels": 13, "threads": 7, "messages": 8, "message_bodies": 8, "attachments": 3}
+    counts |= {"contacts": 0, "settings": 0, "unrecognised": 0}
     assert mail.counts() == counts
     assert mail.years("messages") == mail.years("message_bodies") == {2023: 1, 2024: 4, 2025: 3}
     assert mail.years("threads") == {2023: 1, 2024: 3, 2025: 3}

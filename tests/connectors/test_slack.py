@@ -13,6 +13,7 @@ import pytest
 from pdpp_pipeline.authoring.conformance.bundle import find_bundle
 from pdpp_pipeline.connectors.slack.values import without_tokens
 from tests.connectors.harness import write, zip_bytes
+from tests.connectors.planting import Planter, unrecognised
 from tests.support import shared
 
 FIXTURES = find_bundle("slack").folder / "fixtures"
@@ -405,6 +406,82 @@ def test_a_narrowed_or_lost_run_loses_nothing_and_kept_sources_return(connect, t
     assert slack.sync().sent["messages"] == 14
     shutil.rmtree(tmp_path / "x")
     assert slack.sync(full=True).sent["messages"] == 14
+
+
+@pytest.mark.parametrize("folder", ["samples/slack", "public/slack/zulip"])
+def test_the_samples_hold_nothing_unrecognised(connect, folder):
+    slack = connect("slack", path=shared(folder))
+    slack.sync()
+    assert slack.rows("messages") and slack.rows("unrecognised") == []
+
+
+def plant(planter, value, count):
+    return planter.in_json(value, count, avoid=lambda path, _: path[-1:] == ("event_payload",))
+
+
+@pytest.mark.parametrize("packed", [True, False])
+def test_a_new_sentence_anywhere_in_an_export_or_a_dump_lands(connect, tmp_path, packed):
+    planter = Planter(packed)
+    files = export_files() | {"dump/C1.json": (DUMP / "C0GENERAL.json").read_bytes()}
+    files["dump/C1.json"] = files["dump/C1.json"].replace(b"C0GENERAL", b"C1")
+    for name, content in files.items():
+        if name != "integration_logs.json" and "__uploads" not in name and b"{" in content:
+            files[name] = plant(planter, json.loads(content), 12)
+    files["dump/C1.json"] = json.dumps(files["dump/C1.json"])
+    for name in ("bookmarks.json", "general/notes.json"):
+        files[name] = [{"note": planter.sentence(name)}]
+    path = write(tmp_path, {"a.zip": zip_bytes(files)} if packed else files)
+    slack = connect("slack", path=path)
+    slack.sync()
+    assert planter.lost(slack) == []
+
+
+def test_a_new_sentence_anywhere_in_an_archive_lands(connect, tmp_path):
+    planter = Planter(3)
+    changed_archive(
+        tmp_path,
+        ARCHIVE,
+        "DELETE FROM MESSAGE WHERE CHUNK_ID = 5 AND THREAD_TS != ''",
+        "DELETE FROM FILE WHERE CHUNK_ID = 11",
+        f"CREATE TABLE DRAFT AS SELECT '{planter.sentence('a table')}' AS BODY",
+        f"ALTER TABLE CHANNEL ADD NOTE DEFAULT '{planter.sentence('a column')}'",
+    )
+    with closing(sqlite3.connect(tmp_path / "slackdump.sqlite")) as db, db:
+        for table in ("MESSAGE", "CHANNEL", "FILE", "S_USER", "WORKSPACE"):
+            for number, data in db.execute(f"SELECT rowid, DATA FROM {table}").fetchall():
+                changed = json.dumps(plant(planter, json.loads(data), 4))
+                db.execute(f"UPDATE {table} SET DATA = ? WHERE rowid = ?", (changed, number))
+    slack = connect("slack", path=tmp_path)
+    slack.sync()
+    assert planter.lost(slack) == []
+    private = connect("slack", path=tmp_path, channel_types=["public"])
+    private.sync()
+    assert private.row("unrecognised", path="table DRAFT.BODY")["value"] is None
+
+
+def test_an_unrecognised_part_names_its_message_and_goes_when_that_is_edited(connect, tmp_path):
+    poll = {"type": "poll", "question": "Tea or coffee?", "link": "a?t=xoxe-1234567890-1234"}
+    day = [said(1, blocks=[poll], subtype="vote", is_new=True), {"text": "No time"}]
+    slack = connect("slack", path=write(tmp_path / "x", {**LISTS, "general/2024-01-01.json": day}))
+    slack.sync()
+    row = slack.row("unrecognised", record_key="C1:1704067201.000100", path="blocks[type=poll]")
+    assert (row["file"], row["place"]) == ("x/general/2024-01-01.json", "item 1")
+    assert "Tea or coffee?" in row["value"] and "xoxe" not in row["value"]
+    assert "No time" in slack.row("unrecognised", path="malformed message")["value"]
+    counted = {row["path"] for row in slack.rows("unrecognised", counted_only=True)}
+    assert counted == {"[subtype=vote]", "is_new"}
+    write(tmp_path / "x", {"general/2024-01-01.json": [said(1)], "general/2024-01-02.json": []})
+    slack.sync()
+    assert unrecognised(slack) == slack.rows("unrecognised") == []
+
+
+def test_an_apps_rich_text_lands_where_its_text_is_only_a_notification(connect, tmp_path):
+    section = {"type": "rich_text_section", "elements": [{"type": "text", "text": "Kiln is hot"}]}
+    app = {"bot_id": "B1", "blocks": [{"type": "rich_text", "elements": [section]}]}
+    day = [said(1, "New alert", **app), said(2, "_Kiln_ is *hot*", **app)]
+    slack = connect("slack", path=write(tmp_path, {**LISTS, "general/2024-01-01.json": day}))
+    slack.sync()
+    assert [row["blocks_text"] for row in slack.rows("messages")] == ["Kiln is hot", None]
 
 
 def stand_in(script):
