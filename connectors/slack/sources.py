@@ -49,7 +49,7 @@ class _Contents:
                 recognised |= self._read_database(name)
         if not recognised and self._refused:
             raise InputError("wrong_input", self._source.name, _REFUSALS[min(self._refused)])
-        if not (self._exports or self._dumps):
+        if not (self._exports or self._dumps or self._source.problems):
             for name in self._unread if recognised else [file.name for file in self._source.files]:
                 if not is_known_and_unread(name):
                     self._source.unrecognised.name_file(name, self._source.name)
