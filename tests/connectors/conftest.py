@@ -1,8 +1,18 @@
+import os
+import sys
+
 import pytest
 
 pytest.register_assert_rewrite("tests.connectors.harness")
 
 from tests.connectors.harness import Connection  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def connector_python(monkeypatch):
+    """Connectors need few libraries, so they can run on a Python too new for the engine's."""
+    if python := os.environ.get("CONNECTOR_PYTHON"):
+        monkeypatch.setattr(sys, "executable", python)
 
 
 @pytest.fixture
