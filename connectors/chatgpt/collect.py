@@ -32,7 +32,7 @@ def collect(run: Run) -> None:
             skip=lambda name: bool(_MEDIA.search(name)),
             group=_unpacked_files_together,
         )
-        history.settle(delete_absent=run.options["delete_absent"])
+        history.resolve(delete_absent=run.options["delete_absent"])
         for ground in history.superseded_faults(on_disk):
             run.covered(ground)
         rows.publish()

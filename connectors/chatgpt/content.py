@@ -1,11 +1,12 @@
 """The text of a message, for each type of content."""
 
 import json
+from contextlib import suppress
 
 from ..kit import Json
 
 # The types that keep their text in plain fields, in reading order.
-_TEXT_FIELDS = {
+TEXT_FIELDS = {
     "code": ("text",),
     "execution_output": ("text",),
     "model_editable_context": ("model_set_context", "repository", "repo_summary"),
@@ -17,14 +18,14 @@ _TEXT_FIELDS = {
     "user_editable_context": ("user_profile", "user_instructions"),
 }
 _LIST_FIELD = {"text": "parts", "multimodal_text": "parts", "thoughts": "thoughts"}
-KNOWN_TYPES = frozenset((*_TEXT_FIELDS, *_LIST_FIELD))
+KNOWN_TYPES = frozenset((*TEXT_FIELDS, *_LIST_FIELD))
 
 
 def text_of(content: object) -> str | None:
     if not isinstance(content, dict):
         return _as_text(content) or None
     kind = str(content.get("content_type"))
-    fields = (_LIST_FIELD[kind],) if kind in _LIST_FIELD else _TEXT_FIELDS.get(kind, ())
+    fields = (_LIST_FIELD[kind],) if kind in _LIST_FIELD else TEXT_FIELDS.get(kind, ())
     if not any(field in content for field in fields):
         # An unknown type, or a known one whose text has moved: keep all rather than lose it.
         empty = fields and content.keys() == {"content_type"}
@@ -37,6 +38,30 @@ def text_of(content: object) -> str | None:
     if text and kind == "code" and content.get("language"):
         return f"```{content['language']}\n{text}\n```"
     return text
+
+
+def report_of(metadata: Json) -> str | None:
+    """A Deep Research report, which lies in the state of an app's widget.
+
+    That state is JSON inside a string. It is decoded in place, so that its shape can be checked.
+    """
+    app = metadata.get("chatgpt_sdk")
+    if not isinstance(app, dict):
+        return None
+    reports = []
+    for holder, key in (
+        (app, "widget_state"),
+        (app.get("tool_response_metadata"), "venus_widget_state"),
+    ):
+        if not isinstance(holder, dict):
+            continue
+        if isinstance(holder.get(key), str):
+            with suppress(ValueError, RecursionError):
+                holder[key] = json.loads(holder[key])
+        match holder.get(key):
+            case {"report_message": {"content": content}}:
+                reports.append(text_of(content) or "")
+    return _joined(list(dict.fromkeys(reports)))
 
 
 def _items(content: Json, field: str) -> list[object]:

@@ -20,15 +20,26 @@ from ..kit import (
     Item,
     Json,
     Run,
+    Shape,
     Source,
     decode_text,
     encode,
     iso_from_epoch,
     json_items,
 )
+from ..kit.settings_files import setting_rows
+from . import shapes
 from .content import KNOWN_TYPES
-from .layout import PORTAL_PART, SHARD, kind_of, listed_files, shortfalls
-from .records import Malformed, conversation_id, read_conversation, read_share
+from .layout import (
+    PORTAL_PART,
+    SHARD,
+    is_left_out,
+    kind_of,
+    listed_files,
+    may_lack_first_shard,
+    shortfalls,
+)
+from .records import Extras, Malformed, conversation_id, read_conversation, read_share
 
 _CONVERSATIONS_PER_PROGRESS = 1000
 
@@ -39,6 +50,9 @@ class Version(msgspec.Struct):
     record: Json
     messages: list[Json]
     checksum: int
+    extras: Extras
+    file: str
+    item: int
 
 
 @dataclass
@@ -53,7 +67,7 @@ class _File:
     start: int
     count: int = 0
     newest: str = ""
-    flawless: bool = True
+    malformed: list[tuple[int, object]] = field(default_factory=list)  # Items, by number.
 
     def versions(self) -> Iterator[Version]:
         self.spool.seek(self.start)
@@ -68,6 +82,8 @@ class _Folder:
     listed: dict[str, int | None] = field(default_factory=dict)
     shares: list[Json] = field(default_factory=list)
     all_shares: bool = False
+    settings: list[Json] | None = None
+    small_files: list[tuple[str, Shape, object]] = field(default_factory=list)  # To be checked.
 
 
 @dataclass
@@ -79,6 +95,7 @@ class Export:
     all_conversations: bool  # So that one which it lacks was deleted.
     shares: list[Json]
     all_shares: bool
+    settings: list[Json] | None
 
     def versions(self) -> Iterator[Version]:
         for file in self.files:
@@ -96,33 +113,79 @@ def read_exports(run: Run, source: Source) -> Iterator[list[Export]]:
                 reader.read(entry)
             except InputError as error:
                 source.problem(error)
-        yield reader.exports()
+        exports = reader.exports()
+        reader.report_unread_files()
+        yield exports
 
 
 class _Reader:
     def __init__(self, run: Run, source: Source, spool: IO[bytes]) -> None:
         self._run, self._source, self._spool = run, source, spool
         self._folders: dict[str, _Folder] = {}
+        self._unread: set[str] = set()
 
     def read(self, entry: Entry) -> None:
         kind = kind_of(entry)
         if kind is None:
+            if not is_left_out(entry):
+                self._unread.add(entry.name)
             return
         folder = self._folders.setdefault(entry.folder, _Folder())
         if kind == "conversations":
             self._read_conversations(entry, folder)
         elif kind == "shares":
             self._read_shares(entry, folder)
+        elif kind == "settings":
+            self._read_settings(entry, folder)
         elif kind == "user":
-            match _small_json(entry):
+            match user := _small_json(entry):
                 case {"id": str(account)}:
                     folder.account = encode(account).decode()
+                    folder.small_files.append((entry.name, shapes.USER, user))
         else:
             manifest = _small_json(entry)
             if manifest is None:
                 problem = "it is not JSON, so the export cannot be checked. Download it again."
                 raise InputError("invalid_json", entry.name, problem)
             folder.listed = listed_files(manifest)
+            if folder.listed:
+                folder.small_files.append((entry.name, shapes.MANIFEST, manifest))
+
+    def _read_settings(self, entry: Entry, folder: _Folder) -> None:
+        match _small_json(entry):
+            case dict(settings) | [dict(settings)]:
+                rows = setting_rows(msgspec.json.decode(encode(settings)))
+                folder.settings = [{"id": f"settings:{row['name']}", **row} for row in rows]
+            case []:
+                folder.settings = []
+            case _:
+                self._source.unrecognised.name_file(entry.name, self._source.name)
+
+    def report_unread_files(self) -> None:
+        """What lies in an export is kept. What lies beside a lone file may be anything."""
+        reading, on_disk = self._source.unrecognised, {file.name for file in self._source.files}
+        exports = {
+            name: folder
+            for name, folder in self._folders.items()
+            if any(not self._tainted(file.name) for file in folder.files)
+        }
+        for folder in exports.values():
+            for reading.file, shape, value in folder.small_files:
+                reading.check(shape, value)
+        inside = {
+            name
+            for name in self._unread
+            for place, folder in exports.items()
+            if _within(name, place) and (name not in on_disk or folder.account or folder.listed)
+        }
+        for name in sorted(self._unread - inside) if exports or not self._source.problems else ():
+            reading.name_file(name, self._source.name)
+        for entry in self._source.entries() if inside else ():
+            if entry.name in inside:
+                try:
+                    reading.keep_file(entry)
+                except InputError as error:
+                    self._source.problem(error)
 
     def _read_conversations(self, entry: Entry, folder: _Folder) -> None:
         spool = self._spool
@@ -151,7 +214,7 @@ class _Reader:
         try:
             conversation = read_conversation(item.value)
         except Malformed as fault:
-            file.flawless = False
+            file.malformed.append((item.number, item.value))
             key = conversation_id(item.value)
             self._gap("conversations", "malformed_conversation", entry, item, str(fault), key)
             return
@@ -162,18 +225,27 @@ class _Reader:
         unknown_types.update(name for name in types if name and name not in KNOWN_TYPES)
         record = conversation.record
         checksum = zlib.crc32(item.text.encode())
-        self._spool.write(encode(Version(record, conversation.messages, checksum)) + b"\n")
+        version = Version(
+            record, conversation.messages, checksum, conversation.extras, entry.name, item.number
+        )
+        self._spool.write(encode(version) + b"\n")
         file.count += 1
         file.newest = max(file.newest, last_change(record))
 
     def _read_shares(self, entry: Entry, folder: _Folder) -> None:
-        flawless = True
+        reading, flawless = self._source.unrecognised, True
+        reading.file = entry.name
         for item in json_items(entry.text(), entry.name):
+            place = f"item {item.number}"
             try:
-                folder.shares.append(msgspec.json.decode(encode(read_share(item.value))))
+                share = msgspec.json.decode(encode(read_share(item.value)))
             except Malformed as fault:
                 flawless = False
                 self._gap("shared_conversations", "malformed_share", entry, item, str(fault))
+                reading.keep("malformed_share", item.value, place, ("shared_conversations", {}))
+            else:
+                folder.shares.append(share)
+                reading.check(shapes.SHARE, item.value, place, ("shared_conversations", share))
         folder.all_shares = flawless
 
     def _gap(
@@ -199,10 +271,21 @@ class _Reader:
             self._source.problem(
                 InputError("incomplete_export", name or self._source.name, problem)
             )
+        elif not folder.listed and may_lack_first_shard(name, found):
+            self._run.skip(
+                "conversations",
+                "first_shard_absent",
+                f"{name or self._source.name}: the shards start at 001, so conversations-000.json "
+                "seems to be absent. Add it or export_manifest.json, or accept the gap.",
+                ground=self._source.name,
+                locator=name,
+            )
 
         # Shards are one export. Any other file is an export of its own, and the folder's
         # user.json and shares speak only for the one that still has its original name.
         usable = [file for file in folder.files if not self._tainted(file.name)]
+        for file in usable:
+            self._keep_malformed(file)
         shards = [file for file in usable if SHARD.fullmatch(file.base_name)]
         main = shards or [file for file in usable if file.base_name == "conversations.json"]
         if self._tainted(f"{name}/shared_conversations.json"):
@@ -214,6 +297,12 @@ class _Reader:
         for file in usable:
             if file not in main:
                 yield self._export(name, [file], _Folder(), bounded=False)
+
+    def _keep_malformed(self, file: _File) -> None:
+        reading = self._source.unrecognised
+        reading.file = file.name
+        for number, value in file.malformed:
+            reading.keep("malformed_conversation", value, f"item {number}", ("conversations", {}))
 
     def _export(self, name: str, files: list[_File], folder: _Folder, bounded: bool) -> Export:
         newest = max((file.newest for file in files), default="")
@@ -232,9 +321,10 @@ class _Reader:
             stamp=stamp,
             newest=newest,
             account=folder.account,
-            all_conversations=complete and all(file.flawless for file in files),
+            all_conversations=complete and not any(file.malformed for file in files),
             shares=folder.shares,
             all_shares=complete and folder.all_shares,
+            settings=folder.settings,
         )
 
     def _tainted(self, name: str) -> bool:

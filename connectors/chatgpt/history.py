@@ -2,6 +2,7 @@
 
 from ..kit import Index, Rows, Source, Total
 from .exports import Export, Version, last_change
+from .personal import INSTRUCTIONS_ID, Memories
 
 SCHEMA = """
 -- Each conversation and share, with the stamp of the newest export that held it.
@@ -26,7 +27,7 @@ ON CONFLICT DO UPDATE SET
 _SNAPSHOT = """
 INSERT INTO snapshots VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET stamp = max(stamp, excluded.stamp)
 """
-_UNSETTLED = """
+_CHANGED = """
 SELECT stream, id, now_absent FROM (
     SELECT seen.rowid AS position, seen.*,
            ? AND coalesce(snapshots.stamp > seen.stamp, 0) AS now_absent
@@ -43,10 +44,14 @@ SELECT name FROM sources AS bad WHERE NOT intact AND EXISTS (
 class History:
     def __init__(self, index: Index, rows: Rows) -> None:
         self._db, self._rows = index.db, rows
+        self._unrecognised = index.unrecognised
+        self._memories = Memories(rows)
 
     def add(self, export: Export) -> None:
         for version in export.versions():
             self._add_version(version, export)
+        if export.settings is not None:
+            self._rows.replace("settings", "settings", export.settings, rank=export.stamp)
         for share in export.shares:
             self._rows.put("shared_conversations", share, rank=export.stamp)
             self._sight("shared_conversations", share["id"], export)
@@ -59,18 +64,42 @@ class History:
         key = version.record["id"]
         # The checksum settles a full tie, the same way whichever version came first.
         rank = f"{last_change(version.record)} {export.stamp} {version.checksum:08x}"
+        known = self._rows.get("conversations", {"id": key})
+        if known and known.rank.endswith(rank[-8:]):
+            # The same version, from a file with an earlier time: a release may read more from it.
+            rank = max(rank, known.rank)
         self._rows.put("conversations", version.record, rank=rank)
         for message in version.messages:
             self._rows.put("messages", message, rank=rank, family=key)
         self._sight("conversations", key, export)
+        if stated := version.extras.instructions:
+            began = version.record["create_time"]
+            row = {"id": INSTRUCTIONS_ID, **stated, "enabled": None, "updated_at": began}
+            self._rows.put("custom_instructions", row, rank=f"{began or ''} {rank}")
+        for content, saved_at in version.extras.memories:
+            self._memories.add(content, saved_at)
+        self._report_unknown(version)
+
+    def _report_unknown(self, version: Version) -> None:
+        """The unit is the chat, since a file that is overwritten may lack chats that it had."""
+        key, place = version.record["id"], f"item {version.item}"
+        reading = self._unrecognised.reading(f"chat {key} in {version.file}", version.file)
+        for part in version.extras.unknown:
+            row = ("conversations", {"id": key})
+            if part.message is not None:
+                row = ("messages", {"conversation_id": key, "id": part.message})
+            (reading.keep if part.is_lost_message else reading.note)(
+                part.path, part.value, place, row
+            )
 
     def _sight(self, stream: str, key: str, export: Export) -> None:
         self._db.execute(_SIGHT, (stream, key, export.account, export.stamp))
 
-    def settle(self, *, delete_absent: bool) -> None:
+    def resolve(self, *, delete_absent: bool) -> None:
         """Decide what is live among all that was touched, and state the totals."""
-        unsettled = self._db.execute(_UNSETTLED, (delete_absent,)).fetchall()
-        for stream, key, absent in unsettled:
+        self._memories.put_rows()
+        changed = self._db.execute(_CHANGED, (delete_absent,)).fetchall()
+        for stream, key, absent in changed:
             row = self._rows.get(stream, {"id": key})
             assert row
             if absent:
@@ -78,18 +107,18 @@ class History:
             elif row.deleted:
                 self._rows.put(stream, row.data, rank=row.rank)
             if stream == "conversations":
-                self._settle_messages(key, row.rank, absent)
+                self._resolve_messages(key, row.rank, absent)
             self._db.execute(
                 "UPDATE sightings SET absent = ?, settled = 1 WHERE stream = ? AND id = ?",
                 (absent, stream, key),
             )
-        for stream in dict.fromkeys(stream for stream, _, _ in unsettled):
+        for stream in dict.fromkeys(stream for stream, _, _ in changed):
             query = "SELECT count(*) FROM sightings WHERE stream = ? AND NOT absent"
             (count,) = self._db.execute(query, (stream,)).fetchone()
             # "At least", because the lake outlives this index.
             self._rows.total(Total(stream, count, relation="at_least", label="ids in the exports"))
 
-    def _settle_messages(self, conversation: str, rank: str, absent: bool) -> None:
+    def _resolve_messages(self, conversation: str, rank: str, absent: bool) -> None:
         count = 0
         for row in self._rows.family("messages", conversation):
             if absent:

@@ -1,11 +1,12 @@
 """Which file of an export is which, and whether any is missing."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from ..kit import Entry, Json, decode_text
 
-Kind = Literal["conversations", "shares", "user", "manifest"]
+Kind = Literal["conversations", "shares", "user", "settings", "manifest"]
 
 SHARD = re.compile(r"conversations-(\d+)\.json")
 # The Privacy Portal spreads an export over numbered zips, and nothing says how many.
@@ -14,12 +15,22 @@ _BY_NAME: dict[str, Kind | None] = {
     "conversations.json": "conversations",
     "shared_conversations.json": "shares",
     "user.json": "user",
+    "user_settings.json": "settings",
     "export_manifest.json": "manifest",
     # These quote conversations, and are not the history.
     "group_chats.json": None,
     "message_feedback.json": None,
     "model_comparisons.json": None,
 }
+# Beside those: the chats as a page, lists of media, other products, canvas documents, media, and
+# the Privacy Portal's files about the account.
+_LEFT_OUT = re.compile(
+    r"(^|/)(chat\.html|report\.html"
+    r"|(conversation_asset_file_names|library_files|shopping|sora)\.json)$"
+    r"|/(textdocs|sites|user-\w+|User Profile|Financial|Contact Info|[\da-f-]{36}/(audio|video|image))/"
+    r"|(?i:\.(png|jpe?g|webp|gif|wav|mp3|m4a|mp4|dat))$"
+)
+_FIRST_PORTAL_PART = re.compile(r"-chatgpt-0*1(\.zip)?(/|$)")
 _CONVERSATION_KEY = re.compile(r'"mapping"\s*:\s*\{|"chat_messages"\s*:\s*\[')
 _TIME_KEY = re.compile(r'"(create_time|created_at)"\s*:')
 
@@ -34,6 +45,18 @@ def kind_of(entry: Entry) -> Kind | None:
         return None
     head = decode_text(entry.head)
     return "conversations" if _CONVERSATION_KEY.search(head) and _TIME_KEY.search(head) else None
+
+
+def is_left_out(entry: Entry) -> bool:
+    """For a file of no kind: whether it is omitted on purpose."""
+    return entry.base_name in _BY_NAME or bool(_LEFT_OUT.search(entry.name))
+
+
+def may_lack_first_shard(folder: str, names: Iterable[str]) -> bool:
+    """Whether the shards start at 001. Without a manifest, nothing says that there was no 000."""
+    numbers = [int(match[1]) for name in names if (match := SHARD.fullmatch(name))]
+    is_later_part = PORTAL_PART.search(folder) and not _FIRST_PORTAL_PART.search(folder)
+    return min(numbers, default=0) == 1 and not is_later_part
 
 
 def listed_files(manifest: object) -> dict[str, int | None]:

@@ -2,12 +2,33 @@
 
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ..kit import Json, iso_from_epoch, parse_instant
-from .content import text_of
+from . import shapes
+from .content import report_of, text_of
+from .personal import stated_instructions, stated_memories
 
 
 class Malformed(Exception):
     """An item that gives no record. Its text names the fault, and quotes nothing."""
+
+
+class Part(NamedTuple):
+    """Something in a conversation that no record holds."""
+
+    path: str
+    value: Any
+    message: str | None = None  # The id of the message that it belongs to.
+    is_lost_message: bool = False
+
+
+class Extras(msgspec.Struct, omit_defaults=True):
+    """What a conversation holds besides its own records."""
+
+    instructions: Json | None = None
+    memories: list[tuple[str, str | None]] = []
+    unknown: list[Part] = []
 
 
 class Conversation(NamedTuple):
@@ -15,6 +36,7 @@ class Conversation(NamedTuple):
     messages: list[Json]
     nodes_without_message: int
     faults: list[tuple[str, str]]  # A reason and its explanation, for each gap.
+    extras: Extras
 
 
 def conversation_id(item: object) -> str | None:
@@ -66,7 +88,24 @@ def read_conversation(item: object) -> Conversation:
         faults.append(("malformed_message", f"has {unread} message(s) without an author's role"))
     if dangling := {current_node, *children} - {None} - nodes.keys():
         faults.append(("missing_node", f"refers to {len(dangling)} node(s) that it does not hold"))
-    return Conversation(record, messages, empty, faults)
+    return Conversation(record, messages, empty, faults, _extras(item, messages))
+
+
+def _extras(item: Json, messages: list[Json]) -> Extras:
+    extras = Extras(unknown=[Part(*part) for part in shapes.CONVERSATION.unknown(item)])
+    records = {record["id"]: record for record in messages}
+    for node_id, node in (item.get("mapping") or {}).items():
+        record = records.get(node_id)
+        if record is None and not (isinstance(node, dict) and node.get("message") is None):
+            extras.unknown.append(Part("malformed_message", node, is_lost_message=True))
+            continue
+        for path, value in shapes.NODE.unknown(node, "mapping.*"):
+            extras.unknown.append(Part(path, value, node_id if record else None))
+        if record and (record["tool_calls"] or record["content_type"] == "model_editable_context"):
+            extras.memories += stated_memories(node["message"], record)
+        elif record and record["role"] != "assistant":
+            extras.instructions = stated_instructions(node["message"]) or extras.instructions
+    return extras
 
 
 def read_share(item: object) -> Json:
@@ -113,13 +152,18 @@ def _message(
     calls_tool = role == "assistant" and recipient not in (None, "all")
     attachments = (_text(_object(a).get("id")) for a in _list(metadata.get("attachments")))
     finish_reason = _text(_object(metadata.get("finish_details")).get("type"))
+    content = text_of(message.get("content"))
+    if "chatgpt_sdk" in metadata and (report := report_of(metadata)) and report != content:
+        content = f"{content}\n{report}" if content else report
+    elif content is None and (stated := stated_instructions(message)):
+        content = "\n".join(filter(None, stated.values()))  # Early exports have them nowhere else.
     return {
         "id": node_id,
         "conversation_id": conversation,
         "parent_id": _text(node.get("parent")),
         "children_ids": stated_children or derived_children,
         "role": role,
-        "content": text_of(message.get("content")),
+        "content": content,
         "content_type": _text(_object(message.get("content")).get("content_type")),
         "model_slug": _text(metadata.get("model_slug"))
         or (default_model if role == "assistant" else None),

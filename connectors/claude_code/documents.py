@@ -1,9 +1,10 @@
-"""Rows from the files that are read whole: skills, commands, memory notes and tool results."""
+"""Rows from the files that are read whole: what the owner wrote, and tool results."""
 
 from ..kit import Json, Run, decode_text, iso_from_epoch
 from ..kit.json_lines import LINE_LIMIT
 from ..kit.log_folder import Found
 from ..kit.markdown import parse_markdown, read_text
+from ..kit.text import decode_utf8
 from ..kit.tool_home import ToolHome
 from .layout import Document
 from .lines import PREVIEW_CHARACTERS
@@ -23,6 +24,8 @@ def _authored(found: Found, document: Document) -> Json:
     markdown, rest = parse_markdown(read_text(found)), document.rest
     if document.stream == "skills":
         own = {"id": f"skills:{rest}", "source": "user"}
+    elif document.stream == "instructions":
+        own = {"id": f"instructions:{rest}", "kind": document.kind}
     elif document.stream == "slash_commands":
         own = {"id": f"commands:{rest}"}
     else:
@@ -42,7 +45,7 @@ def _tool_result(run: Run, found: Found, document: Document) -> Json:
     size = found.path.stat().st_size
     with found.path.open("rb") as file:
         content = file.read(_TEXT_LIMIT if size <= _TEXT_LIMIT else 4 * PREVIEW_CHARACTERS)
-    text = None if _is_binary(content) else decode_text(content)
+    text = None if _is_binary(content) else _decoded(content)
     if text is None or size > _TEXT_LIMIT:
         run.left_out("attachments", "binary_content" if text is None else "content_over_16_mib")
     return {
@@ -58,6 +61,15 @@ def _tool_result(run: Run, found: Found, document: Document) -> Json:
         "content_bytes": size,
         "timestamp": iso_from_epoch(found.modified),
     }
+
+
+def _decoded(content: bytes) -> str:
+    """An early NUL, as `find -print0` writes, must not pass for UTF-16."""
+    return (
+        decode_utf8(content)
+        if 0 in content[:2] and content[:8].count(0) < 4
+        else decode_text(content)
+    )
 
 
 def _is_binary(content: bytes) -> bool:

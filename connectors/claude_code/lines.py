@@ -1,11 +1,16 @@
 """A transcript's lines, and the records made from them. No I/O."""
 
+from collections import Counter
+from hashlib import sha256
 from typing import Any
 
 import msgspec
 
-from ..kit import Json, decode_text
+from ..kit import Json
 from ..kit.json_lines import LineFormat, as_text, text_or_none
+from ..kit.shapes import Unknown
+from ..kit.text import decode_utf8
+from . import shapes
 
 PREVIEW_CHARACTERS = 500
 _QUOTE = ord('"')
@@ -71,13 +76,21 @@ def _repaired(line: Json) -> Json:
     return line | {"message": {"content": content}}
 
 
-LINES = LineFormat(Line, repair=_repaired, salvage_from='{"parentUuid"')
+LINES = LineFormat(Line, repair=_repaired, salvage_from='{"parentUuid"', shape=shapes.LINE)
+HISTORY = LineFormat(Line, shape=shapes.HISTORY)
+
+
+class Omitted:
+    """What the records lack of their lines."""
+
+    def __init__(self) -> None:
+        self.blocks: Counter[str | None] = Counter()  # By type.
+        self.unknown: list[Unknown] = []  # In values that `shapes.LINE` does not look into.
 
 
 def message_record(
-    line: Line, uuid: str, session: str, time: str | None, dropped: dict[str | None, int]
+    line: Line, uuid: str, session: str, time: str | None, omitted: Omitted
 ) -> Message:
-    """`dropped` counts the blocks that are left out, by type."""
     record = Message(
         uuid,
         session,
@@ -100,15 +113,17 @@ def message_record(
     for block in content:
         if isinstance(block, str):
             parts.append(block)
-        elif block.type == "tool_result":
+            continue
+        kind = block.type if isinstance(block.type, str) else None
+        if kind in shapes.RESULTS:
             parts.append("[tool_result]")
             record.tool_use_id = record.tool_use_id or text_or_none(block.tool_use_id)
             if len(content) == 1 and memoryview(block.content)[0] == _QUOTE:
                 record.tool_output = block.content  # Passed on without being parsed.
             else:
-                output = _text(_parsed(block.content), dropped)
+                output = _text(_parsed(block.content), omitted)
                 outputs += () if output is None else (output,)
-        elif block.type == "tool_use":
+        elif kind in shapes.CALLS:
             parts.append(f"[tool_use: {block.name or 'unknown'}]")
             record.tool_use_id = record.tool_use_id or text_or_none(block.id)
             if block.input is not None:
@@ -116,7 +131,7 @@ def message_record(
         elif isinstance(block.text, str):
             parts.append(block.text)
         else:
-            dropped[text_or_none(block.type)] += 1
+            omitted.blocks[kind] += 1
     if parts:
         record.content = "\n".join(parts)
     if inputs:
@@ -136,7 +151,7 @@ def _as_utf8(json: bytes) -> bytes:
     try:
         json.decode()
     except UnicodeDecodeError:
-        return decode_text(json).encode()
+        return decode_utf8(json).encode()
     return json
 
 
@@ -148,7 +163,7 @@ def _parsed(raw: msgspec.Raw) -> object:
         return json.decode()
 
 
-def _text(content: object, dropped: dict[str | None, int]) -> str | None:
+def _text(content: object, omitted: Omitted) -> str | None:
     if content is None or isinstance(content, str):
         return content
     parts = []
@@ -157,18 +172,24 @@ def _text(content: object, dropped: dict[str | None, int]) -> str | None:
             case {"text": str(text)}:
                 parts.append(text)
             case {"type": "image" | "document" as kind}:
-                dropped[kind] += 1
+                omitted.blocks[kind] += 1
             case _:
                 parts.append(as_text(block))
+                continue
+        omitted.unknown += shapes.RESULT_BLOCK.unknown(block, "message.content.content")
     return "\n".join(parts) if parts else None
 
 
-def attachment_record(line: Line, uuid: str, session: str, time: str | None) -> Json:
+def attachment_record(line: Line, session: str, time: str | None, omitted: Omitted) -> Json:
     details = line.attachment if isinstance(line.attachment, dict) else {}
-    stated = details.get("content") or details.get("prompt") or line.attachment
+    stated = line.attachment
+    if taken := next(filter(details.get, ("content", "prompt")), None):
+        rest = dict(details)
+        stated = rest.pop(taken)
+        omitted.unknown += shapes.ATTACHMENT.unknown(rest, "attachment")
     content = None if stated is None else as_text(stated)
     return {
-        "id": uuid,
+        "id": line.uuid or _attachment_id(line, session),
         "session_id": session,
         "parent_uuid": line.parent_uuid,
         "event_type": line.type,
@@ -180,3 +201,9 @@ def attachment_record(line: Line, uuid: str, session: str, time: str | None) -> 
         "content_bytes": None if content is None else len(content.encode()),
         "timestamp": time,
     }
+
+
+def _attachment_id(line: Line, session: str) -> str:
+    """For a line without a uuid. Its time tells it apart, and a fork's copy has the same one."""
+    identity = _encode([line.timestamp or session, line.attachment])
+    return f"attachment:{sha256(identity).hexdigest()[:32]}"

@@ -37,7 +37,7 @@ class Facts(msgspec.Struct):
                 setattr(self, name, next(filter(None, map(attrgetter(name), lines)), None))
 
 
-def settle_sessions(home: ToolHome) -> None:
+def put_sessions(home: ToolHome) -> None:
     rows = home.rows
 
     @cache

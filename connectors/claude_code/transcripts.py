@@ -9,10 +9,11 @@ from ..kit.log_folder import Found, Holds
 from ..kit.log_rows import Encoded
 from ..kit.logs import Log
 from ..kit.tool_home import ToolHome, left_out_reason, utc_time
-from . import layout
-from .lines import LINES, Line, attachment_record, encode_message, message_record
+from . import layout, shapes
+from .lines import LINES, Line, Omitted, attachment_record, encode_message, message_record
 from .sessions import Facts
 
+_MESSAGE_TYPES = ("user", "assistant")
 _ATTACHMENT_TYPES = frozenset(
     ("attachment", "file-history-snapshot", "permission-mode", "last-prompt")
 )
@@ -44,10 +45,12 @@ class _Reader:
         self._session: str | None = log.state.get("session")
         self._facts: dict[str, Facts] = {}
         self._other_types: Counter[str | None] = Counter()
-        self._dropped_blocks: Counter[str | None] = Counter()
+        self._omitted = Omitted()
 
     def read(self, batch: list[tuple[int, Line]]) -> None:
         """A file can hold several sessions. A line without an id is of the last one seen."""
+        if self._log.unknown:
+            self._count_replaced(batch)
         fixed, start = self._place.session, 0
         for position, (_, line) in enumerate(batch):
             session = fixed or line.session_id
@@ -56,8 +59,21 @@ class _Reader:
                 self._session, start = session, position
         self._read_run(batch[start:])
 
+    def _count_replaced(self, batch: list[tuple[int, Line]]) -> None:
+        """A line that a later one replaces is not the record, so its parts are only counted."""
+        last = {line.uuid: number for number, line in batch if line.type in _MESSAGE_TYPES}
+        for number, line in batch:
+            if line.uuid and line.type in _MESSAGE_TYPES and last[line.uuid] != number:
+                for path, _ in self._log.unknown.pop(number, ()):
+                    self._log.unrecognised.count(path, f"line {number}", ("messages", {}))
+
+    def _report(self, number: int, stream: str, key: str) -> None:
+        self._log.unknown.setdefault(number, []).extend(self._omitted.unknown)
+        self._omitted.unknown.clear()
+        self._log.report(number, (stream, {"id": key}))
+
     def _read_run(self, lines: list[tuple[int, Line]]) -> None:
-        session, log, dropped = self._session, self._log, self._dropped_blocks
+        session, log, omitted = self._session, self._log, self._omitted
         messages: list[Encoded] = []
         attachments: list[Encoded] = []
         times = []
@@ -67,17 +83,23 @@ class _Reader:
                 times.append(time)
             elif line.timestamp:
                 self._home.run.left_out("messages", "unreadable_timestamp")
-            if kind in ("user", "assistant"):
+            if kind in _MESSAGE_TYPES:
                 if uuid and session:
-                    record = message_record(line, uuid, session, time, dropped)
+                    record = message_record(line, uuid, session, time, omitted)
                     messages.append((_encode(uuid), encode_message(record)))
+                    if omitted.unknown or number in log.unknown:
+                        self._report(number, "messages", uuid)
                 else:
                     log.tally["without an id"] += 1
                     lacks = "session id" if uuid else "uuid"
-                    log.gap(number, "message_without_id", f"the message has no {lacks}")
-            elif uuid and session and kind in _ATTACHMENT_TYPES:
-                attachment = attachment_record(line, uuid, session, time)
-                attachments.append((_encode(uuid), _encode(attachment)))
+                    log.lose(number, "message_without_id", f"the message has no {lacks}")
+            elif kind == "attachment" and not session:
+                log.tally["without an id"] += 1
+                log.lose(number, "message_without_id", "the attachment has no session id")
+            elif session and (kind == "attachment" or (uuid and kind in _ATTACHMENT_TYPES)):
+                attachment = attachment_record(line, session, time, omitted)
+                attachments.append((_encode(attachment["id"]), _encode(attachment)))
+                self._report(number, "attachments", attachment["id"])
             else:
                 self._other_types[kind] += 1
         log.tally["messages"] += len(messages)
@@ -102,9 +124,11 @@ class _Reader:
         for session, facts in self._facts.items():
             self._home.rows.note(session, log.id, facts)
         for kind, count in self._other_types.items():
-            run.left_out("messages", left_out_reason("line", kind), count)
-        for kind, count in self._dropped_blocks.items():
-            run.left_out("messages", left_out_reason("block", kind), count)
+            if shapes.LINE.knows(kind):
+                run.left_out("messages", left_out_reason("line", kind), count)
+        for kind, count in self._omitted.blocks.items():
+            if kind and shapes.BLOCK.knows(kind):
+                run.left_out("messages", left_out_reason("block", kind), count)
         log.tally["other types"] += self._other_types.total()
         log.state["session"] = self._session
         log.finish()

@@ -1,6 +1,7 @@
 """One run: read what is new in the home, make the sessions again, and send what changed."""
 
 import tempfile
+import tomllib
 from operator import attrgetter
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from . import layout
 from .documents import read_document
 from .lines import HISTORY
 from .rollouts import read_rollout
-from .sessions import settle_sessions
+from .sessions import put_sessions
 from .threads import SCHEMA, Threads
 
 
@@ -23,9 +24,12 @@ def collect(run: Run) -> None:
         threads = Threads(home, Path(scratch))
 
         def extract(found: Found) -> Holds:
+            if layout.is_settings(found.name):
+                return home.read_settings(found, tomllib.loads)
             if document := layout.document(found.name):
                 read_document(home, found, document)
-                return Holds.EXTRAS
+                # Any project may have an AGENTS.md, so one alone does not make a home.
+                return Holds.NOTHING if document.stream == "instructions" else Holds.EXTRAS
             if layout.STATE_DATABASE.search(found.name):
                 threads.offer(found)
                 return Holds.NOTHING if found.name.endswith("-wal") else Holds.SESSIONS
@@ -33,11 +37,14 @@ def collect(run: Run) -> None:
                 return _report_unread(home, found)
             if layout.stem(found.name) == "history":
                 return home.read_history(found, HISTORY, attrgetter("session_id"))
+            if layout.stem(found.name) == "session_index":
+                threads.read_names(found)
+                return Holds.NOTHING
             return read_rollout(home, found)
 
         home.read(extract)
         threads.read()
-        settle_sessions(home, threads)
+        put_sessions(home, threads)
         home.publish()
 
 

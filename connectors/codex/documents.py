@@ -1,4 +1,4 @@
-"""Rows from the files that are read whole: prompts, skills and rules."""
+"""Rows from the files that are read whole: instructions, prompts, skills and rules."""
 
 from ..kit import Json
 from ..kit.log_folder import Found
@@ -17,9 +17,11 @@ def read_document(home: ToolHome, found: Found, document: Document) -> None:
 
 def _note(document: Document, text: str) -> Json:
     markdown = parse_markdown(text)
-    suffix = ".md" if document.stream == "prompts" else ""
+    suffix = "" if document.stream == "skills" else ".md"
+    kind = {"kind": "instructions"} if document.stream == "instructions" else {}
     return {
         "id": f"{document.stream}:{document.name}{suffix}",
+        **kind,
         "name": markdown.text("name") or document.name,
         "description": markdown.text("description"),
         "content": markdown.body,

@@ -13,6 +13,16 @@ _LOG = re.compile(r"\.(jsonl|ndjson)(\.(gz|zst|bz2|xz|txt))?$", re.IGNORECASE)
 _SKILL = re.compile(r"(?:^|/)(?P<inner>skills/(?P<name>[^/.][^/]*)/SKILL\.md)$")
 _PROMPT = re.compile(r"(?:^|/)(?P<inner>prompts/(?P<name>[^/.][^/]*)\.md)$")
 _RULES = re.compile(r"(?:^|/)(?P<inner>rules/(?P<name>[^/.][^/]*)\.rules)$")
+# The home is the folder or archive that was given, or a folder with `codex` in its name.
+_IN_HOME = r"(?:^[^/]*|[^/]*(?i:codex)[^/]*|\.(?:zip|tgz|tar[.\w]*))/"
+_SETTINGS = re.compile(rf"{_IN_HOME}config\.toml$")
+_INSTRUCTIONS = re.compile(rf"{_IN_HOME}(?P<name>AGENTS(?:\.override)?|instructions)\.md$")
+_LEFT_OUT = re.compile(
+    r"/(log|logs|tmp|cache|sqlite|bin|packages|generated_images|attachments|automations|agents"
+    r"|ambient-suggestions|computer-use|browser|node_repl|process_manager|pets)/"
+    r"|/skills/[^/]+/|/\.[^/]*$|/\.sandbox[^/]*/|\.sqlite(-wal|-shm)?$|/installation_id$"
+    r"|/(version|models_cache|internal_storage|config|hooks|keybindings)\.json$"
+)
 _IN_SKILL = re.compile(r"(^|/)skills/[^/]+/")
 _FOREIGN_FOLDER = re.compile(
     r"(?<!skills)/(plugins|worktrees|vendor_imports|memories|shell_snapshots|node_modules)/"
@@ -21,7 +31,7 @@ _FOREIGN_FOLDER = re.compile(
 
 
 class Document(NamedTuple):
-    stream: Literal["prompts", "rules", "skills"]
+    stream: Literal["instructions", "prompts", "rules", "skills"]
     inner: str  # Its path in the home.
     name: str
 
@@ -35,7 +45,13 @@ def document(name: str) -> Document | None:
         return Document("prompts", m["inner"], m["name"])
     if m := _RULES.search(name):
         return Document("rules", m["inner"], m["name"])
+    if name.endswith(".md") and (m := _INSTRUCTIONS.search(name)):
+        return Document("instructions", f"{m['name']}.md", m["name"])
     return None
+
+
+def is_settings(name: str) -> bool:
+    return name.endswith(".toml") and bool(_SETTINGS.search(name)) and not _IN_SKILL.search(name)
 
 
 def stem(name: str) -> str:
@@ -43,13 +59,15 @@ def stem(name: str) -> str:
 
 
 def _is_log(name: str, above: str) -> bool:
-    return bool(_LOG.search(name)) and stem(name) != "session_index" and not _IN_SKILL.search(name)
+    return bool(_LOG.search(name)) and not _IN_SKILL.search(name)
 
 
 def _is_document(name: str, above: str) -> bool:
     if name.endswith(".jsonl"):
         return False
-    return bool(document(name) or STATE_DATABASE.search(name) or NODE_ROLLOUT.search(name))
+    if is_settings(name) or document(name):
+        return True
+    return bool(STATE_DATABASE.search(name) or NODE_ROLLOUT.search(name))
 
 
 LAYOUT = Layout(
@@ -59,4 +77,6 @@ LAYOUT = Layout(
     is_document=_is_document,
     # A write to the database may change only the file beside it.
     is_live=lambda name: name.endswith(".sqlite"),
+    is_settings=is_settings,
+    leaves_out=lambda name: bool(_LEFT_OUT.search(name)),
 )

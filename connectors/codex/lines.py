@@ -6,7 +6,9 @@ import msgspec
 
 from ..kit import Json
 from ..kit.json_lines import LineFormat, as_text, text_or_none
+from ..kit.shapes import Unknown
 from ..kit.tool_home import utc_time
+from . import shapes
 
 
 class Item(msgspec.Struct, gc=False):
@@ -33,14 +35,25 @@ class Line(Item, gc=False):
     payload: Item | None = None
 
 
-LINES = LineFormat(Line)
+LINES = LineFormat(Line, shape=shapes.LINE)
 
 
 class Prompt(msgspec.Struct):
     session_id: str | None = None
 
 
-HISTORY = LineFormat(Prompt)
+HISTORY = LineFormat(Prompt, shape=shapes.HISTORY)
+
+
+class Name(msgspec.Struct):
+    """A line of `session_index.jsonl`."""
+
+    id: str | None = None
+    thread_name: str | None = None
+    updated_at: str | None = None
+
+
+NAMES = LineFormat(Name, shape=shapes.NAME)
 
 
 def meta_of(line: Json) -> Json | None:
@@ -87,8 +100,11 @@ def call_of(item: Item) -> tuple[str | None, str | None]:
     return text_or_none(name), None if arguments is None else as_text(arguments)
 
 
-def output_text(output: object) -> str:
-    """Text as it is, a list as its items' text, and any other value as JSON."""
+def output_text(output: object, unknown: list[Unknown]) -> str:
+    """Text as it is, a list as its items' text, and any other value as JSON.
+
+    What the items hold besides is added to `unknown`.
+    """
     if not isinstance(output, list):
         return "" if output is None else as_text(output)
     parts = []
@@ -100,4 +116,6 @@ def output_text(output: object) -> str:
                 parts.append("[image]")
             case _:
                 parts.append(as_text(item))
+                continue
+        unknown += shapes.OUTPUT_PART.unknown(item, "payload.output")
     return "\n".join(parts)

@@ -10,13 +10,15 @@ from ..kit.log_folder import Found, Holds
 from ..kit.log_rows import Encoded
 from ..kit.logs import Log
 from ..kit.tool_home import ToolHome, left_out_reason, utc_time
-from . import layout
+from . import layout, shapes
 from .calls import Calls
-from .lines import LINES, Item, Line, message_text, meta_of, session_facts
+from .lines import LINES, Item, Line, message_text, meta_of, output_text, session_facts
+from .rewrites import keeping_dropped_rows
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _ENVELOPE = re.compile(rb'"type"\s*:\s*"(response_item|session_meta)"')
+_PARENT_KEYS = ("forked_from_id", "parent_thread_id")
 _LEGACY_KEYS = {"instructions", "git"}
 
 
@@ -33,17 +35,16 @@ def read_rollout(home: ToolHome, found: Found) -> Holds:
     if header is None:
         return _without_header(home, found, first_lines)
     log = Log(home.folder, found, header.rollout, "messages", newest_wins=True)
-    if log.restarted:  # Keys count lines, so those of a rewritten file may have shifted.
-        for stream in ("messages", "function_calls"):
-            home.rows.remove(stream, header.session, log.id)
-    reader = _Reader(home, log, header.session)
-    for batch in log.lines(LINES):
-        reader.read(batch)
-    reader.finish()
+    with keeping_dropped_rows(home.rows, log, header.session):
+        reader = _Reader(home, log, header.session)
+        for batch in log.lines(LINES):
+            reader.read(batch)
+        reader.finish()
     if not log.passed_over:
         facts = session_facts(header.meta) | {
             "last_event_at": log.state["last_event_at"],
             "rollout_path": f"{layout.stem(found.name)}.jsonl",
+            "is_fork": log.state["has_parent"] or any(map(header.meta.get, _PARENT_KEYS)),
         }
         home.rows.note(header.session, log.id, facts)
     return Holds.SESSIONS
@@ -93,6 +94,7 @@ class _Reader:
         self._parsed: int = log.state.get("parsed", 0)
         self._last_time: str = log.state.get("last_event_at") or ""
         self._ordinal: list[int] | None = log.state.get("ordinal")  # The highest, and its line.
+        self._has_parent: bool = log.state.get("has_parent", False)
 
     def read(self, batch: list[tuple[int, Line]]) -> None:
         messages: list[Encoded] = []
@@ -106,20 +108,28 @@ class _Reader:
                 self._check_ordinal(number, line.ordinal)
             if line.payload is None and line.type == "response_item":
                 self._log.tally["unreadable"] += 1
-                self._log.gap(number, "malformed_item", "the item has no payload")
+                self._log.lose(number, "malformed_item", "the item has no payload")
             elif line.payload is None:
-                self._read_item(line, time, messages)
+                self._read_item(number, line, time, messages)
             elif line.type == "response_item":
-                self._read_item(line.payload, time, messages)
+                self._read_item(number, line.payload, time, messages)
             else:
                 self._left_out["messages", "line", text_or_none(line.type)] += 1
+                if line.type == "session_meta" and line.payload.id != self._session:
+                    self._has_parent = True  # A fork begins with a copy of its parent's lines.
         self._log.tally["messages"] += len(messages)
         self._home.rows.add("messages", self._session, self._log.id, messages)
         self._calls.flush()
 
-    def _read_item(self, item: Item, time: str | None, messages: list[Encoded]) -> None:
+    def _read_item(
+        self, number: int, item: Item, time: str | None, messages: list[Encoded]
+    ) -> None:
         key, kind = f"{self._log.id}:{self._parsed}", text_or_none(item.type)
+        unknown, stream, own_key = self._log.unknown, "function_calls", None
         if kind == "message":
+            stream, own_key = "messages", key
+            if item.role == "user":
+                self._calls.begin_turn()
             record = {
                 "id": key,
                 "session_id": self._session,
@@ -130,17 +140,22 @@ class _Reader:
             }
             messages.append((encode(key), encode(record)))
         elif kind in _CALLS:
-            if self._calls.call(item, key, time):
+            if own_key := self._calls.call(item, key, time):
                 self._log.tally["calls"] += 1
             else:
                 self._left_out["function_calls", "repeated", "call_id"] += 1
         elif kind in _OUTPUTS:
-            self._calls.output(item, key, time)
+            text = output_text(item.output, parts := unknown.get(number, []))
+            own_key = self._calls.output(item, text, key, time)
+            if parts:
+                unknown[number] = parts
             self._log.tally["outputs"] += 1
         elif kind:
             self._left_out["function_calls" if "_call" in kind else "messages", "item", kind] += 1
         else:
             self._left_out["messages", "line", "without_type"] += 1
+        if own_key and number in unknown:
+            self._log.report(number, (stream, {"id": own_key}))
 
     def _check_ordinal(self, number: int, ordinal: int) -> None:
         """Lines since the highest ordinal explain a jump: duplicates, and unreadable ones."""
@@ -155,11 +170,13 @@ class _Reader:
 
     def finish(self) -> None:
         for (stream, thing, kind), count in self._left_out.items():
-            self._home.run.left_out(stream, left_out_reason(thing, kind), count)
+            if kind in ("call_id", "without_type") or shapes.LINE.knows(kind):
+                self._home.run.left_out(stream, left_out_reason(thing, kind), count)
         self._log.tally["other types"] += self._left_out.total()
         self._log.state |= {
             "parsed": self._parsed,
             "last_event_at": self._last_time or None,
             "ordinal": self._ordinal,
+            "has_parent": self._has_parent,
         }
         self._log.finish()

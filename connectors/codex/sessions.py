@@ -4,6 +4,8 @@ from functools import cache
 
 from ..kit import Json, Run, Total
 from ..kit.tool_home import ToolHome
+from .calls import STREAM as CALLS
+from .calls import separate_calls
 from .threads import Threads
 
 _NEVER = "9"  # Sorts after every time.
@@ -11,7 +13,7 @@ _IDS_NAMED = 20
 _COUNTS = {"message_count": "messages", "function_call_count": "function_calls"}
 
 
-def settle_sessions(home: ToolHome, threads: Threads) -> None:
+def put_sessions(home: ToolHome, threads: Threads) -> None:
     run, rows = home.run, home.rows
     (declared,) = (stream for stream in run.manifest["streams"] if stream["name"] == "sessions")
     blank = dict.fromkeys(declared["schema"]["properties"])
@@ -19,15 +21,19 @@ def settle_sessions(home: ToolHome, threads: Threads) -> None:
 
     @cache
     def merged(session: str) -> Json:
-        return (
-            blank | {"id": session} | _from_rollouts(rows.facts(session)) | threads.values(session)
-        )
+        return blank | _from_rollouts(rows.facts(session)) | threads.values(session)
+
+    def precedence(session: str, log: str) -> tuple[str, str, str]:
+        return merged(session)["started_at"] or _NEVER, session, log
 
     if threads.were_read:
         rows.touched |= in_database
-    rows.settle(lambda session, log: (merged(session)["started_at"] or _NEVER, session, log))
+    rows.touched |= threads.renamed & (in_database | with_rollout)
+    for shared in rows.settle(precedence):
+        if shared.stream == CALLS:
+            separate_calls(rows, shared, lambda session: "is_fork" in merged(session))
     for session in sorted(rows.touched):
-        row = merged(session)
+        row = {field: merged(session)[field] for field in blank} | {"id": session}
         for field, stream in _COUNTS.items() if session in with_rollout else ():
             row[field] = rows.count(stream, session)
             label = "distinct items in the session's rollouts"

@@ -1,4 +1,7 @@
-"""The state database. It may be live, so a copy of it is read, together with its WAL file."""
+"""The state database and the index of names.
+
+The database may be live, so a copy of it is read, together with its WAL file.
+"""
 
 import shutil
 import sqlite3
@@ -13,14 +16,23 @@ from ..kit.errors import unreadable
 from ..kit.files import signature
 from ..kit.json_lines import text_or_none
 from ..kit.log_folder import Found
-from ..kit.tool_home import ToolHome
+from ..kit.logs import Log
+from ..kit.text import decode_utf8
+from ..kit.tool_home import ToolHome, utc_time
 from ..kit.wire import present
 from .layout import STATE_DATABASE
+from .lines import NAMES
+from .shapes import THREAD
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS threads (
     id TEXT, home TEXT, modified REAL NOT NULL, columns BLOB NOT NULL, PRIMARY KEY (id, home));
 CREATE TABLE IF NOT EXISTS databases (home TEXT PRIMARY KEY, signature TEXT NOT NULL);
+"""
+# Not in SCHEMA, which only a new index gets.
+_NAMES_SCHEMA = """
+CREATE TABLE IF NOT EXISTS thread_names (
+    id TEXT, log TEXT, updated TEXT NOT NULL, name TEXT, PRIMARY KEY (id, log))
 """
 _PUT = """
 INSERT INTO threads VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
@@ -34,6 +46,7 @@ _TEXT_COLUMNS = {
     "git_commit": "git_sha",
     "git_branch": "git_branch",
     "repository_url": "git_origin_url",
+    "name": "name",
     "title": "title",
     "first_user_message": "first_user_message",
     "sandbox_policy": "sandbox_policy",
@@ -48,6 +61,8 @@ class Threads:
     def __init__(self, home: ToolHome, scratch: Path) -> None:
         self._home, self._db, self._scratch = home, home.db, scratch
         self.were_read = False
+        self.renamed: set[str] = set()
+        self._db.execute(_NAMES_SCHEMA)
         self._newest: dict[str, tuple[int, Found]] = {}  # By the folder that it is in.
         self._unpacked: dict[str, Path] = {}  # By origin.
 
@@ -61,6 +76,21 @@ class Threads:
         folder, number = found.origin.rpartition("state_")[0], int(named["number"])
         if not named["wal"] and number >= self._newest.get(folder, (0,))[0]:
             self._newest[folder] = (number, found)
+
+    def read_names(self, found: Found) -> None:
+        """`session_index.jsonl` gets a line whenever a thread is named. The last one counts."""
+        log = Log(self._home.folder, found, f"names in {found.origin}", "sessions")
+        for batch in log.lines(NAMES):
+            log.tally["thread names"] += len(batch)
+            for number, line in batch:
+                if line.id:
+                    row = (line.id, log.id, utc_time(line.updated_at) or "", line.thread_name)
+                    self._db.execute("INSERT OR REPLACE INTO thread_names VALUES (?, ?, ?, ?)", row)
+                    self.renamed.add(line.id)
+                    log.report(number, ("sessions", {"id": line.id}))
+                else:
+                    log.lose(number, "name_without_thread", "the line has no thread's id")
+        log.finish()
 
     def read(self) -> None:
         for folder, (_, found) in self._newest.items():
@@ -84,6 +114,12 @@ class Threads:
             if session := text_or_none(thread.get("id")):
                 row = (session, folder, found.modified, encode(thread))
                 self._db.execute(_PUT, row)
+                reading = self._home.folder.index.unrecognised.reading(
+                    f"thread {session}", found.name
+                )
+                for path, value in THREAD.unknown(thread, "threads"):
+                    part = decode_utf8(value) if isinstance(value, bytes) else value
+                    reading.note(path, part, "table threads", ("sessions", {"id": session}))
         self.were_read = True
         self._db.execute("INSERT OR REPLACE INTO databases VALUES (?, ?)", (folder, now))
 
@@ -107,7 +143,10 @@ class Threads:
         """The session's fields that the database states. Of several homes, the latest counts."""
         query = "SELECT modified, columns FROM threads WHERE id = ? ORDER BY modified, columns"
         versions = [_values(msgspec.json.decode(c)) for _, c in self._db.execute(query, (session,))]
-        return max(reversed(versions), key=lambda v: v.get("last_event_at", ""), default={})
+        values = max(reversed(versions), key=lambda v: v.get("last_event_at", ""), default={})
+        query = "SELECT name FROM thread_names WHERE id = ? ORDER BY updated DESC, name"
+        (listed,) = self._db.execute(query, (session,)).fetchone() or (None,)
+        return values | present(title=values.get("name") or listed or values.get("title"))
 
 
 def _signatures(files: list[Path]) -> str:

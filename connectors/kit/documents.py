@@ -23,9 +23,19 @@ class Documents:
         self._changed: set[tuple[str, str]] = set()
 
     def put(
-        self, stream: str, document: str, found: Found, records: list[Json], *, inner: str | None
+        self,
+        stream: str,
+        document: str,
+        found: Found,
+        records: list[Json],
+        *,
+        inner: str | None,
+        keep: bool = True,
     ) -> None:
-        """`inner` is its path in the home. With None, or in an archive, it is never dropped."""
+        """`inner` is its path in the home. With None, or in an archive, it is never dropped.
+
+        Without `keep`, the option `keep_sources` does not store the file.
+        """
         home = None
         if inner and not found.is_packed:
             home = str(Path(*Path(found.file).parts[: -len(inner.split("/"))]))
@@ -34,7 +44,8 @@ class Documents:
             (stream, document, found.origin, found.file, home, found.modified, encode(records)),
         )
         self._changed.add((stream, document))
-        self._folder.keep(found.origin, found, found.path.stat().st_size)
+        if keep:
+            self._folder.keep(found.origin, found, found.path.stat().st_size)
 
     def drop_vanished(self) -> None:
         """Delete the documents that have left a home which is still there.
@@ -55,7 +66,7 @@ class Documents:
                     self._folder.drop_kept(origin)
                     self._folder.read_again(its_file)
 
-    def settle(self) -> None:
+    def put_rows(self) -> None:
         query = (
             "SELECT records FROM kit_documents WHERE stream = ? AND id = ?"
             " ORDER BY modified DESC, records DESC LIMIT 1"

@@ -2,11 +2,14 @@
 
 import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import IO, Any, Generic, TypeVar
 
 import msgspec
 
+from .screens import screen
+from .shapes import Shape, Unknown
 from .text import decode_text
 from .wire import Json, encode
 
@@ -67,6 +70,7 @@ class LineFormat(Generic[Line]):
     """Decodes lines into a Struct whose fields all have defaults.
 
     A line that does not fit goes through `repair`. Then each field of a wrong type is dropped.
+    `shape` names all that a line may hold, whether it is used or not.
     """
 
     def __init__(
@@ -75,9 +79,28 @@ class LineFormat(Generic[Line]):
         *,
         repair: Callable[[Json], Json] = dict,
         salvage_from: str | None = None,
+        shape: Shape | None = None,
     ) -> None:
         self.decode = msgspec.json.Decoder(line_type).decode
-        self._repair, self._opening = repair, salvage_from
+        self._repair, self._opening, self._shape = repair, salvage_from, shape
+
+    @cached_property
+    def _screen(self) -> Callable[[bytes], object]:
+        return screen(self._shape) if self._shape else len
+
+    def unknown(self, lines: list[bytes], first: int) -> dict[int, list[Unknown]]:
+        """What the shape does not name, by line number. Damaged lines have gaps instead."""
+        found, fits = {}, self._screen
+        for number, line in enumerate(lines, first):
+            try:
+                fits(line)
+            except _NOT_JSON:
+                assert self._shape
+                whole = parse_object(line)
+                values = list(self._salvaged(line)) if whole is None else whole
+                if parts := self._shape.unknown(values):
+                    found[number] = parts
+        return found
 
     def parse(self, line: bytes) -> Line | None:
         try:
@@ -87,8 +110,10 @@ class LineFormat(Generic[Line]):
             return None if value is None else self._convert(value)
 
     def salvage(self, line: bytes) -> list[Line]:
-        found = whole_objects(line, self._opening) if self._opening else ()
-        return [self._convert(value) for value in found]
+        return [self._convert(value) for value in self._salvaged(line)]
+
+    def _salvaged(self, line: bytes) -> Iterable[Json]:
+        return whole_objects(line, self._opening) if self._opening else ()
 
     def _convert(self, value: Json) -> Line:
         fields = self._repair(value).items()

@@ -23,6 +23,7 @@ from .kept import KeptFile, keep_file, restore_file
 from .sources import exists, input_missing, nothing_found, recipe
 from .stored_gaps import StoredGaps
 from .unpack import tidy_name
+from .unrecognised import file_path
 from .wire import encode
 
 SCHEMA = """
@@ -31,7 +32,11 @@ CREATE TABLE IF NOT EXISTS kit_seen (
 CREATE TABLE IF NOT EXISTS kit_kept_files (
     id TEXT PRIMARY KEY, recipe TEXT NOT NULL, found BLOB NOT NULL, content BLOB NOT NULL);
 """
-_SECRETS = re.compile(r"(^|/)(\.credentials\.json|auth\.json|\.claude\.json|config\.toml)[^/]*$")
+_SECRETS = re.compile(
+    r"(^|/)(\.credentials\.json|auth\.json|\.claude\.json|config\.toml)[^/]*$"
+    r"|(^|/)(?<!tool-results/)settings(\.local)?\.json$"
+)
+_TEXT_FILE = re.compile(r"\.(md|txt|csv|html|json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(zip|tgz|tar(\.(gz|zst|bz2|xz))?)$", re.IGNORECASE)
 _PROGRESS_BYTES = 64 << 20
 _BYTES_PER_FILE = 1 << 16  # What opening a file counts for, in the pace of progress messages.
@@ -74,6 +79,8 @@ class Layout(NamedTuple):
     is_log: Callable[[str, str], bool]  # Logs are unpacked, and turned into UTF-8.
     is_document: Callable[[str, str], bool]  # Documents are taken as they are.
     is_live: Callable[[str], bool] = lambda name: False  # Visited in every run, changed or not.
+    is_settings: Callable[[str], bool] = lambda name: False  # Documents that may hold tokens.
+    leaves_out: Callable[[str], bool] = lambda name: False  # Other unread files are unrecognised.
 
 
 class LogFolder:
@@ -88,6 +95,7 @@ class LogFolder:
         self._keeping = bool(self._run.options.get("keep_sources"))
         self._kept_now: set[str] = set()
         self._faults_before: set[str] = set()
+        self._unread: list[str] = []  # The files that no rule names, until they are reported.
         self._unreported = _PROGRESS_BYTES
         self._done = self._total = 0
         self._db.execute("PRAGMA cache_size = -128000")  # Random keys must find their pages here.
@@ -103,6 +111,8 @@ class LogFolder:
         """Call `extract` for what is new or changed. True if the path holds this tool's files."""
         on_disk = exists(self.root)
         files = self._list() if on_disk else []
+        self._report_unread("unread files", "")
+        self.index.unrecognised.note_present({"", *(listed.name for listed in files)})
         self._total = len(files)
         holds = Holds.NOTHING
         for self._done, listed in enumerate(files):
@@ -139,17 +149,41 @@ class LogFolder:
         # While a tool compresses or unpacks a log, both forms exist and either may be unfinished.
         # The plain one is safe to read: if it is behind, it counts as an older copy.
         twins = {f"{listed.name}.zst" for listed in files if listed.name.endswith(".jsonl")}
-        return [file for file in files if file.name not in twins and not _is_secret(file.path)]
+        return [file for file in files if file.name not in twins and not self._is_secret(file)]
+
+    def _is_secret(self, file: Listed) -> bool:
+        """By the name that a link leads to. Only a settings file may lead to a settings file."""
+        target = (file.path.resolve() if file.path.is_symlink() else file.path).name
+        if target == file.path.name and self._layout.is_settings(file.name):
+            return False
+        return bool(_SECRETS.search(target))
 
     def _skip(self, name: str) -> bool:
         layout, above = self._layout, self._above
         if name.endswith("/"):
             return not layout.enters(name, above)
-        wanted = layout.is_log(name, above) or layout.is_document(name, above)
-        return bool(_SECRETS.search(name)) or not (wanted or _ARCHIVE.search(name))
+        if _SECRETS.search(name):
+            return not layout.is_settings(name)
+        if layout.is_log(name, above) or layout.is_document(name, above) or _ARCHIVE.search(name):
+            return False
+        self._unread.append(name)
+        return True
 
     def _skip_member(self, name: str) -> bool:
-        return self._skip(name) or not self._layout.enters(name[: name.rfind("/") + 1], self._above)
+        return not self._layout.enters(name[: name.rfind("/") + 1], self._above) or self._skip(name)
+
+    def _report_unread(self, unit: str, source: str) -> None:
+        """They may hold credentials, so they are not opened. Those that seem text are named."""
+        reading = self.index.unrecognised.reading(unit)
+        for name in self._unread:
+            if self._layout.leaves_out(name):
+                continue
+            if _TEXT_FILE.search(name):
+                reading.name_file(name, source)
+            else:
+                reading.file = name
+                reading.count(file_path(name))
+        self._unread.clear()
 
     def _visit(self, listed: Listed, extract: Callable[[Found], Holds]) -> Holds:
         file = _text(listed.path)
@@ -168,13 +202,17 @@ class LogFolder:
                 with opening as found:
                     if not known:
                         self.advance(found, _BYTES_PER_FILE)
-                    holds = max(holds, extract(found))
+                    held = extract(found)
+                    holds = max(holds, held)
+                    if held == Holds.FOREIGN_LOG:
+                        self._unread.append(found.name)
             except InputError as error:
                 self.problem(listed.name, error)
             except FileNotFoundError:
                 continue
             except OSError as error:
                 self.problem(listed.name, unreadable(listed.name, error))
+        self._report_unread(f"file {listed.name}", listed.name)
         self._db.execute(
             "INSERT OR REPLACE INTO kit_seen VALUES (?, ?, ?, ?)",
             (file, _text(self.root), now if len(self._run.failures) == failures else "", holds),
@@ -302,10 +340,6 @@ class LogFolder:
 def _text(path: Path) -> str:
     """SQLite takes only UTF-8, and a path may be any bytes."""
     return os.fsencode(path).decode(errors="backslashreplace")
-
-
-def _is_secret(path: Path) -> bool:
-    return bool(_SECRETS.search((path.resolve() if path.is_symlink() else path).name))
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """Rows from logs. A fork copies its parent's lines, so several logs can hold one key.
 
 A row's `family` is its session, and its `rank` the log that it came from. For a key that several
-hold, every copy is stored, and `settle` picks one by a rule that no order of reading can change.
+hold, every copy is stored, and `settle` picks one by a rule that no order of reading
+can change.
 """
 
 from collections.abc import Callable
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -34,6 +35,14 @@ WHERE deleted OR data != excluded.data OR rank != excluded.rank
 _COPY = "INSERT OR REPLACE INTO kit_copies VALUES (?, ?, ?, ?, ?)"
 
 Encoded = tuple[bytes, bytes]  # A key and its record, as JSON.
+
+
+class Shared(NamedTuple):
+    """A key that several logs hold."""
+
+    stream: str
+    key: bytes
+    holders: list[tuple[str, str]]  # Each session and log, the one that stands first.
 
 
 class LogRows(Rows):
@@ -102,7 +111,17 @@ class LogRows(Rows):
                     (self._index.generation, stream, gone),
                 )
 
-    def settle(self, precedence: Callable[[str, str], Any]) -> None:
+    def given(self, stream: str, session: str, log: str) -> list[Json]:
+        """All the records that this log gave, whether or not they stand."""
+        found = self._db.execute(
+            "SELECT key, data FROM kit_rows WHERE stream = ?1 AND family = ?2 AND rank = ?3"
+            " UNION ALL SELECT key, data FROM kit_copies"
+            " WHERE stream = ?1 AND session = ?2 AND log = ?3",
+            (stream, session, log),
+        )
+        return [msgspec.json.decode(data) for data in dict(found).values()]
+
+    def settle(self, precedence: Callable[[str, str], Any]) -> list[Shared]:
         """Give each shared key to the copy with the least `precedence(session, log)`."""
         contested = self._db.execute(
             "SELECT stream, key, session, log, rowid FROM kit_copies WHERE (stream, key) IN ("
@@ -110,9 +129,11 @@ class LogRows(Rows):
             " WHERE session IN (SELECT value FROM json_each(?))) ORDER BY stream, key",
             (encode(list(self.touched)).decode(),),
         )
+        shared = []
         for (stream, key), group in groupby(contested, itemgetter(0, 1)):
-            copies = [copy[2:] for copy in group]
-            session, log, rowid = min(copies, key=lambda copy: precedence(copy[0], copy[1]))
+            copies = sorted((copy[2:] for copy in group), key=lambda copy: precedence(*copy[:2]))
+            shared.append(Shared(stream, key, [copy[:2] for copy in copies]))
+            session, log, rowid = copies[0]
             query = "SELECT family, rank FROM kit_rows WHERE stream = ? AND key = ?"
             standing = self._db.execute(query, (stream, key)).fetchone()
             if standing != (session, log):
@@ -121,6 +142,7 @@ class LogRows(Rows):
                 self._stand(
                     stream, key, session, log, *self._db.execute(query, (rowid,)).fetchone()
                 )
+        return shared
 
     def _stand(self, stream: str, key: bytes, session: str, log: str, data: bytes) -> None:
         self.touched.add(session)

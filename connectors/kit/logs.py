@@ -16,6 +16,9 @@ import msgspec
 from .errors import Failure, unreadable
 from .json_lines import LINE_LIMIT, TOO_LONG, Line, LineFormat, line_batches, parse_object
 from .log_folder import Found, LogFolder
+from .shapes import Unknown
+from .text import decode_utf8
+from .unrecognised import Owner
 from .wire import Json, encode
 
 SCHEMA = """
@@ -63,8 +66,14 @@ class Log:
         query = "SELECT recipe, origin, modified, state, checksums FROM kit_logs WHERE id = ?"
         row = self._db.execute(query, (log_id,)).fetchone()
         self.restarted = False  # True when lines that an earlier run read are read again.
+        self.rewritten = False  # True when, besides, they are not the lines that it read.
         if row:
             self._place(_Known(*row), newest_wins)
+        self.unrecognised = folder.index.unrecognised.reading(
+            self._ground, found.name, resumed=self.passed_over or bool(self._checksums)
+        )
+        self.unknown: dict[int, list[Unknown]] = {}  # The current batch's parts, by line.
+        self._batch: tuple[int, list[bytes]] = (0, [])
 
     def _place(self, known: _Known, newest_wins: bool) -> None:
         found, checksums = self._found, array("I", known.checksums)
@@ -81,7 +90,7 @@ class Log:
             self.state = msgspec.json.decode(known.state)
             self._checksums, self._offset = checksums, offset
         else:
-            self.restarted = True
+            self.restarted, self.rewritten = True, relation == "differs"
             self._folder.gaps.close(self._ground)
 
     def lines(self, line_format: LineFormat[Line]) -> Iterator[list[tuple[int, Line]]]:
@@ -100,7 +109,10 @@ class Log:
                     self._offset = file.tell() - pending
                     self._folder.account["lines"] += len(batch)
                     self._folder.advance(self._found, sum(map(len, batch)))
+                    self._batch, self.unknown = (first, batch), line_format.unknown(batch, first)
                     yield self._parse(batch, first, line_format)
+                    for number in list(self.unknown):
+                        self.report(number)
                     if pending:
                         self._run.left_out(self._stream, "half_written_last_line")
         except OSError as error:
@@ -131,6 +143,20 @@ class Log:
                 saved = f" (whole records recovered from it: {len(salvaged)})" if salvaged else ""
                 self.gap(number, "unreadable_line", f"it is no JSON object{saved}")
         return parsed
+
+    def report(self, number: int, row: Owner | None = None) -> None:
+        """Report a line's unknown parts as those of `row`. Others are reported after the batch."""
+        for path, value in self.unknown.pop(number, ()):
+            self.unrecognised.note(path, value, f"line {number}", row or (self._stream, {}))
+
+    def lose(self, number: int, reason: str, problem: str) -> None:
+        """Open a gap for a line that should give a row and cannot, and keep the line whole."""
+        first, batch = self._batch
+        line = batch[number - first]
+        self.unknown.pop(number, None)
+        value = parse_object(line) or decode_utf8(line)
+        self.unrecognised.keep(reason, value, f"line {number}", (self._stream, {}))
+        self.gap(number, reason, problem)
 
     def gap(self, number: int, reason: str, problem: str) -> None:
         self._gaps += 1

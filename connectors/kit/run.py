@@ -68,10 +68,10 @@ class Run:
             self.emit(stream, msgspec.json.decode(data))
 
     def delete(self, stream: str, data: Json) -> None:
-        """Delete the record that has the key fields of `data`."""
+        """Delete the record that has the key fields of `data`, unless `data` is out of scope."""
         scope = self._scopes[stream]
         key = scope.key_of(data)
-        if scope.wanted and scope.admits_key(key):
+        if scope.wanted and scope.narrow(data) is not None:
             identity = {field: data[field] for field in scope.key_fields}
             self._wire.record(scope.encoded_name, encode(key), encode(identity), delete=True)
 

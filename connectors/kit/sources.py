@@ -1,7 +1,9 @@
 """Read the owner's files: each once, the good beside the bad, and never to an empty success."""
 
 import hashlib
+import os
 from collections.abc import Callable, Iterable, Iterator
+from itertools import compress
 from operator import attrgetter
 from pathlib import Path
 
@@ -71,28 +73,48 @@ def read_sources(
     roots = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str) else paths)]
     failures_before = len(run.failures)
     missing = [root for root in roots if not exists(root)]
-    sources = []
+    sources: list[Source] = []
+    root_of: dict[str, Path] = {}
     for root in (root for root in roots if root not in missing):
         groups: dict[str, list[InputFile]] = {}
         for file in find_files(index, root, skip, run.fail_later):
             groups.setdefault(group(file), []).append(file)
         sources += [Source(run, name, files, skip) for name, files in groups.items()]
+        root_of |= dict.fromkeys(groups, root)
 
     reader = _Reader(index, extract, skip)
     restored = reader.read_kept(except_for={source.fingerprint for source in sources})
     recognised = [reader.read(source, n, len(sources)) for n, source in enumerate(sources, 1)]
 
-    for root in missing:
-        if restored:
+    emptied = _emptied_roots(index, roots, {root_of[s.name] for s in compress(sources, recognised)})
+    for root in roots:
+        if root in missing and restored:
             run.progress(f"{root} does not exist. The kept copies were read instead.")
-        else:
+        elif root in emptied:
+            run.progress(f"Nothing new in {root}")
+        elif root in missing:
             run.fail_later(input_missing(root, expected))
-    if not any(recognised) and not reader.kept.names and len(run.failures) == failures_before:
+    has_input = any(recognised) or emptied or reader.kept.names
+    if not has_input and len(run.failures) == failures_before:
         names = [file.name for source in sources for file in source.files]
         run.fail_later(nothing_found(roots, names, expected))
     on_disk = {source.name for source in sources}
     index.unrecognised.note_present(on_disk)
     return on_disk
+
+
+def _emptied_roots(index: Index, roots: list[Path], fruitful: set[Path]) -> set[Path]:
+    """The roots whose exports were read earlier, and have been moved away since.
+
+    A run from no cursor needs them back, and so does one that finds a whole disk absent.
+    """
+    index.db.execute("CREATE TABLE IF NOT EXISTS kit_roots (path BLOB PRIMARY KEY)")
+    insert = "INSERT OR IGNORE INTO kit_roots VALUES (?)"
+    index.db.executemany(insert, [(os.fsencode(root),) for root in fruitful])
+    known = {Path(os.fsdecode(path)) for (path,) in index.db.execute("SELECT path FROM kit_roots")}
+    if not any(index.landed.values()):
+        return set()
+    return {root for root in known.intersection(roots) - fruitful if exists(root.parent)}
 
 
 class _Reader:

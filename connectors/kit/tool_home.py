@@ -12,7 +12,9 @@ from .json_lines import Line, LineFormat
 from .log_folder import Found, Holds, Layout, LogFolder
 from .log_rows import LogRows
 from .logs import Log
+from .markdown import read_text
 from .run import Run
+from .settings_files import setting_rows
 from .times import parse_instant
 
 _SCHEMA = "".join(part.SCHEMA for part in (documents, log_folder, log_rows, logs, stored_gaps))
@@ -30,7 +32,7 @@ class ToolHome:
     def read(self, extract: Callable[[Found], Holds]) -> None:
         if self.folder.read(extract) and self.run.options.get("delete_absent"):
             self.documents.drop_vanished()
-        self.documents.settle()
+        self.documents.put_rows()
 
     def read_history(
         self, found: Found, line_format: LineFormat[Line], session_of: Callable[[Line], str | None]
@@ -43,6 +45,26 @@ class ToolHome:
             self.db.executemany("INSERT OR IGNORE INTO kit_prompted VALUES (?)", zip(sessions))
         log.finish()
         return Holds.NOTHING
+
+    def read_settings(self, found: Found, parse: Callable[[str], object]) -> Holds:
+        """A settings file gives masked rows. It is never kept or quoted, as it may hold tokens."""
+        name = found.name.rpartition("/")[2]
+        try:
+            text = read_text(found)
+            settings = parse(text) if text.strip() else {}
+            if not isinstance(settings, dict):
+                raise ValueError
+            place = {"path": name, "mtime_epoch": int(found.modified) or None}
+            rows = [
+                {"id": f"settings:{name}:{row['name']}", **row, **place}
+                for row in setting_rows(settings)
+            ]
+        except (ValueError, RecursionError):
+            message = f"{found.name}: its settings cannot be parsed. Repair it, or accept the gap."
+            self.folder.gaps.open("settings", "invalid_settings", message, found.ground, found.name)
+        else:
+            self.documents.put("settings", name, found, rows, inner=name, keep=False)
+        return Holds.NOTHING  # Other programs have files of these names too.
 
     def prompted_sessions(self) -> set[str]:
         return {row[0] for row in self.db.execute("SELECT session FROM kit_prompted")}

@@ -171,7 +171,7 @@ def test_both_exports_in_either_order_and_deletion_on_request(connect):
     assert forward.findings() == []
 
     # Only the old export is on disk now, and still nothing rolls back.
-    assert backward.sync(full=True).sent == forward.counts()
+    assert backward.sync(full=True).sent == Counter(forward.counts())
     assert backward.lake == forward.lake
     backward.sync(delete_absent=True)
     assert backward.lake == split_only
@@ -306,7 +306,8 @@ def test_a_later_export_wins_a_tie_and_loses_no_message(connect, tmp_path):
 def test_narrowed_runs_keep_the_totals_true_and_hide_nothing_from_a_wider_one(connect):
     gpt = connect("chatgpt", path=CLASSIC)
     assert gpt.sync(scope=[{"name": "conversations"}]).sent == {"conversations": 4}
-    assert gpt.sync().sent == {"messages": 23, "shared_conversations": 1}
+    others = {"shared_conversations": 1, "custom_instructions": 1, "memories": 1}
+    assert gpt.sync().sent == {"messages": 23, **others}
     recent = [{"name": "messages", "time_range": {"since": "2026-01-01T00:00:00Z"}}]
     gpt.sync(path=SPLIT, scope=recent)
     assert gpt.years("messages")[2026] == 3
@@ -323,11 +324,11 @@ def test_kept_sources_are_extracted_again_without_the_originals(connect, tmp_pat
     gpt.sync(keep_sources=True)
     assert CLASSIC.read_bytes() in gpt.blob_server.blobs.values()
     shutil.rmtree(folder)
-    gpt.sync(fails="input_missing")
+    assert gpt.sync().progress == [f"Nothing new in {folder}"]
     assert gpt.sync(full=True).sent["messages"] == 27
 
     folder.mkdir()
-    assert gpt.sync().progress == []
+    assert gpt.sync().records == []
     improved = write(
         tmp_path / "improved",
         {

@@ -9,6 +9,7 @@ import pytest
 
 from pdpp_pipeline.authoring.conformance.bundle import Bundle
 from tests.connectors.harness import tar_bytes, write, zip_bytes
+from tests.connectors.planting import unrecognised
 from tests.support import shared
 
 FIXTURES = Path(__file__).resolve().parents[2] / "connectors/claude_code/fixtures"
@@ -60,6 +61,9 @@ def test_the_sample_home_before_and_after_it_grows(connect, home):
         "skills": 1,
         "memory_notes": 1,
         "slash_commands": 2,
+        "instructions": 0,
+        "settings": 1,
+        "unrecognised": 1,  # A line of a new type that holds only an id. It is counted.
     }
     assert claude.years("messages") == {2025: 5, 2026: 11}
     assert column(claude, "message_count", "sessions") == {MAIN: 11, FORK: 2, LIVE: 3}
@@ -110,7 +114,8 @@ def test_a_healthy_home_has_no_finding(connect):
 )
 def test_other_peoples_files(connect, name, messages, sessions, unreadable):
     claude = connect("claude_code", path=shared(f"public/claude_code/{name}"))
-    assert claude.sync().sent == {"messages": messages, "sessions": sessions}
+    sent = claude.sync().sent
+    assert (sent["messages"], sent["sessions"], unrecognised(claude)) == (messages, sessions, [])
     assert [gap["reason"] for gap in claude.gaps] == ["unreadable_line"] * unreadable
 
 
@@ -134,7 +139,7 @@ def test_overlapping_archives_give_the_same_rows_in_either_order(connect, tmp_pa
         claude = connect("claude_code")
         for name in order:
             claude.sync(path=tmp_path / name)
-        lakes.append(claude.lake)
+        lakes.append(claude.lake | {"unrecognised": column(claude, "count", "unrecognised")})
     assert lakes[0] == lakes[1]
     assert len(lakes[0]["messages"]) == 18
     assert lakes[0]["slash_commands"]["commands:tidy"]["content"] == "Tidy the current file.\n"
@@ -306,7 +311,7 @@ def test_authored_files_are_deleted_only_on_request(connect, home, tmp_path):
 
     (home / "skills/two").unlink()
     shutil.rmtree(home / "projects/-app")
-    assert claude.sync().records == []
+    assert claude.sync().deleted.keys() <= {"unrecognised"}
     assert claude.sync(delete_absent=True).deleted == {"skills": 1, "memory_notes": 1}
     home.rename(tmp_path / "unmounted")
     assert claude.sync(fails="input_missing").deleted == {}

@@ -68,6 +68,9 @@ def test_the_sample_home_before_and_after_it_grows(connect, home):
         "rules": 2,
         "prompts": 1,
         "skills": 1,
+        "instructions": 0,
+        "settings": 0,
+        "unrecognised": 0,
     }
     assert codex.years("messages") == {2025: 3, 2026: 15, None: 2}
     assert codex.years("function_calls") == {2026: 5, None: 1}
@@ -158,16 +161,16 @@ def test_a_cut_off_compressed_rollout_fails_the_run(connect, home):
     assert list(codex.lake["messages"]) == [f"{ONE}:2"]
 
 
-def test_a_rewritten_rollout_replaces_its_rows_and_an_older_copy_does_not(connect, home):
+def test_a_rewritten_rollout_gives_new_keys_and_an_older_copy_does_not(connect, home):
     old = meta(ONE) + line({}, "turn_context") + message("a") + call("shared") + call("gone")
     write(home, {rollout(ONE): old, rollout(TWO): meta(TWO, 2) + meta(ONE) + call("shared")})
     codex = connect("codex", path=home)
     codex.sync()
     assert column(codex, "session_id", "function_calls") == {"shared": ONE, "gone": ONE}
     write(home, {rollout(ONE): meta(ONE) + message("a")})
-    assert codex.sync().deleted == {"messages": 1, "function_calls": 1}
+    assert codex.sync().deleted == {"messages": 1}
     assert column(codex, "content") == {f"{ONE}:2": "a"}
-    assert column(codex, "session_id", "function_calls") == {"shared": TWO}
+    assert column(codex, "session_id", "function_calls") == {"shared": ONE, "gone": ONE}
     write(home, {rollout(ONE, "z-backup"): old})
     os.utime(home / rollout(ONE, "z-backup"), (1e9, 1e9))
     run = codex.sync()

@@ -70,6 +70,7 @@ def test_a_narrowed_run_filters_and_claims_nothing(connector):
                         ("d", "2026-01-01T00:00:00Z"), ("e", "2025-06-01")]:
             run.emit("notes", {"id": key, "at": at, "text": "t"})
             run.emit("tags", {"id": key})
+        run.delete("notes", {"id": "y"})
         run.delete("notes", {"id": "z", "at": "1999-01-01"})
         run.total(Total("notes", 5))
         run.covered("file")
@@ -78,11 +79,11 @@ def test_a_narrowed_run_filters_and_claims_nothing(connector):
     scope = {
         "name": "notes",
         "time_range": {"since": "2025-01-01T00:00:00Z", "until": "2026-01-01T00:00:00Z"},
-        "resources": list("abcdz"),
+        "resources": list("abcdyz"),
         "fields": ["at"],
     }
     run = notes.sync(scope=[scope])
-    assert [record["key"] for record in run.records] == ["a", "c", "z"]
+    assert [record["key"] for record in run.records] == ["a", "c", "y"]
     assert (notes.state, run.totals, run.carried("covered")) == ({}, [], [])
     notes.sync(scope=[{"name": "nope"}], fails="scope_not_supported")
 
