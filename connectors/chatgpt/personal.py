@@ -60,6 +60,9 @@ class Memories:
             key = {"id": f"memory:{hashlib.sha256(content.encode()).hexdigest()[:24]}"}
             if known := self._rows.get("memories", key):
                 times |= {known.data["created_at"], known.data["updated_at"]}
-            stated = sorted(filter(None, times)) or [None]
-            dates = {"created_at": stated[0], "updated_at": stated[-1]}
+            stated = [time for time in times if time]
+            dates = {
+                "created_at": min(stated, default=None),
+                "updated_at": max(stated, default=None),
+            }
             self._rows.put("memories", {**key, "content": content, **dates})

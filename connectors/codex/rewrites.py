@@ -5,7 +5,7 @@ rows are stored beside the new ones, with `:dropped` after a key that a line cou
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import itemgetter
 
@@ -62,7 +62,7 @@ def _unmatched(old: list[Json], new: list[Json], ways: tuple[tuple[str, ...], ..
 
 
 def _without(
-    rows: list[Json], others: list[Json], values: "itemgetter[str]", needs_time: bool
+    rows: list[Json], others: list[Json], values: Callable[[Json], object], needs_time: bool
 ) -> list[Json]:
     """The rows that are left when each of `others` takes one with the same values."""
     available = Counter(values(row) for row in others if row["timestamp"] or not needs_time)

@@ -33,7 +33,7 @@ def put_sessions(home: ToolHome, threads: Threads) -> None:
         if shared.stream == CALLS:
             separate_calls(rows, shared, lambda session: "is_fork" in merged(session))
     for session in sorted(rows.touched):
-        row = {field: merged(session)[field] for field in blank} | {"id": session}
+        row: Json = {field: merged(session)[field] for field in blank} | {"id": session}
         for field, stream in _COUNTS.items() if session in with_rollout else ():
             row[field] = rows.count(stream, session)
             label = "distinct items in the session's rollouts"

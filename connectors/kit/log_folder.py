@@ -111,8 +111,9 @@ class LogFolder:
         """Call `extract` for what is new or changed. True if the path holds this tool's files."""
         on_disk = exists(self.root)
         files = self._list() if on_disk else []
-        self._report_unread("unread files", "")
-        self.index.unrecognised.note_present({"", *(listed.name for listed in files)})
+        if on_disk:
+            self._report_unread("unread files", "")
+            self.index.unrecognised.note_present({"", *(listed.name for listed in files)})
         self._total = len(files)
         holds = Holds.NOTHING
         for self._done, listed in enumerate(files):

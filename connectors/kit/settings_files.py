@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import date, time
+from typing import cast
 
 from .json_lines import as_text
 from .redaction import MASK, is_secret_name, redact
@@ -51,4 +52,4 @@ def _masked(settings: Json, are_variables: bool) -> Json:
         elif isinstance(value, list):
             value = [_masked(item, False) if isinstance(item, dict) else item for item in value]
         masked[name] = value
-    return dict(redact(masked))  # type: ignore[call-overload]
+    return cast(Json, redact(masked))

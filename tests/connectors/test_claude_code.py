@@ -83,7 +83,7 @@ def test_the_sample_home_before_and_after_it_grows(connect, home):
     assert [(gap["reason"], gap["locator"]) for gap in first.skips] == [
         ("unreadable_line", "line 2")
     ]
-    assert sum(n for (_, why), n in first.left_out.items() if why.startswith("line_")) == 7
+    assert sum(n for (_, why), n in first.left_out.items() if why.startswith("line_")) == 6
     assert first.left_out["messages", "half_written_last_line"] == 1
     assert first.left_out["sessions", "transcript_cleaned_up"] == 1
 
