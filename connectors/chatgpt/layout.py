@@ -27,7 +27,8 @@ _BY_NAME: dict[str, Kind | None] = {
 _LEFT_OUT = re.compile(
     r"(^|/)(chat\.html|report\.html"
     r"|(conversation_asset_file_names|library_files|shopping|sora)\.json)$"
-    r"|/(textdocs|sites|user-\w+|User Profile|Financial|Contact Info|[\da-f-]{36}/(audio|video|image))/"
+    r"|/(textdocs|sites|user-\w{12,}|User Profile|Financial|Contact Info)/"
+    r"|/[\da-f-]{36}/(audio|video|image)/"
     r"|(?i:\.(png|jpe?g|webp|gif|wav|mp3|m4a|mp4|dat))$"
 )
 _FIRST_PORTAL_PART = re.compile(r"-chatgpt-0*1(\.zip)?(/|$)")

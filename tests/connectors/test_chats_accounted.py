@@ -89,7 +89,11 @@ def test_sentences_planted_in_an_export_land(connect, tmp_path, export):
 @pytest.mark.parametrize(
     ("key", "home", "left_out"),
     [
-        ("claude_code", "claude-home", under("toolUseResult", "snapshot", "data", "pastedContents")),
+        (
+            "claude_code",
+            "claude-home",
+            under("toolUseResult", "snapshot", "data", "pastedContents"),
+        ),
         ("codex", "codex-home", under("replacement_history", "summary", "action", "history_base")),
     ],
 )
