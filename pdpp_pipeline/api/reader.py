@@ -2,20 +2,40 @@
 
 import dataclasses
 import os
+import warnings
 from collections.abc import Iterable
+from datetime import date
 
 import duckdb
 
 from pdpp_pipeline.api.homes import open_home, several
+from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home.settings.connection import suggestion
+from pdpp_pipeline.joins.gaps import OpenGap, gaps_of
+from pdpp_pipeline.joins.tables import DESCRIPTIONS, Joined
 from pdpp_pipeline.reading.catalog import Field, Schema, StreamInfo, list_streams, schema_of
 from pdpp_pipeline.reading.encoding import parsed
 from pdpp_pipeline.reading.pages import Change, Changes, Page, read_changes, read_records
 from pdpp_pipeline.reading.scope import Scope
 from pdpp_pipeline.reading.search import Hit, search
+from pdpp_pipeline.reading.timeline import Event, Timeline, owners_zone, read_timeline, span_of
 from pdpp_pipeline.reading.tokens import Expired
 from pdpp_pipeline.reading.views import open_database
 
-__all__ = ["Change", "Changes", "Expired", "Field", "Hit", "Page", "Reader", "Schema", "StreamInfo"]
+__all__ = [
+    "Change",
+    "Changes",
+    "Event",
+    "Expired",
+    "Field",
+    "Hit",
+    "OpenGap",
+    "Page",
+    "Reader",
+    "Schema",
+    "StreamInfo",
+    "Timeline",
+]
 
 
 class Reader:
@@ -62,6 +82,35 @@ class Reader:
         """The best first. `within` holds names of connections or streams."""
         return search(self._scope.streams(several(within)), text, limit)
 
+    def timeline(
+        self,
+        first: str | date | None = None,
+        last: str | date | None = None,
+        *,
+        person: str | None = None,
+        limit: int = 500,
+    ) -> Timeline:
+        """The latest events of a day, month or year, or from one to another, as `pdpp timeline`."""
+        joined = Joined(self._scope.home)
+        zone = owners_zone(joined)
+        return read_timeline(joined, span_of(first, last or first, zone), zone, person, limit=limit)
+
+    def gaps(
+        self, table: str, first: str | date | None = None, last: str | date | None = None
+    ) -> list[OpenGap]:
+        """What a joined table, or NAME.STREAM, lacks in the period, or at any time."""
+        joined = Joined(self._scope.home)
+        span = span_of(first, last or first, owners_zone(joined))
+        if "." in table:
+            return gaps_of([self._scope.stream(table)], *span)
+        if table not in DESCRIPTIONS:
+            raise UsageError(f"There is no table {table!r}. {suggestion(table, DESCRIPTIONS)}")
+        return joined.gaps([table], *span)
+
     def duckdb(self) -> duckdb.DuckDBPyConnection:
         """A new connection in memory, with the views of `pdpp sql`. The caller closes it."""
-        return open_database(self._scope.home)
+        joined = Joined(self._scope.home)
+        database = open_database(joined.home, joined=joined)
+        for problem in joined.problems:
+            warnings.warn(f"In the joined tables: {problem}", stacklevel=2)
+        return database

@@ -39,6 +39,7 @@ _SECTIONS = {
         "doctor": "doctor",
     },
     "Check": {"audit": "audit", "totals": "totals", "accept": "accept"},
+    "Ask": {"timeline": "timeline", "people": "people"},
     "Read": {
         "sql": "sql",
         "streams": "streams",

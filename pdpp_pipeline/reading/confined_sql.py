@@ -3,6 +3,8 @@
 import json
 import threading
 from collections.abc import Iterable, Iterator
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -10,10 +12,11 @@ import pyarrow.dataset
 
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.names import quoted, table_name
+from pdpp_pipeline.joins.tables import Joined
 from pdpp_pipeline.reading.encoding import to_json
 from pdpp_pipeline.reading.output import json_rows
 from pdpp_pipeline.reading.scope import StoredStream
-from pdpp_pipeline.reading.views import select_list
+from pdpp_pipeline.reading.views import joined_tables_in, select_list, with_table_names
 from pdpp_pipeline.store.lake import duck
 
 MOST_ROWS, MOST_CHARACTERS, MOST_SECONDS = 1000, 200_000, 30.0
@@ -29,27 +32,40 @@ _CONFINEMENT = """
 """
 
 
-def confined_database(streams: Iterable[StoredStream]) -> duckdb.DuckDBPyConnection:
-    database = duck.connect()
-    for number, stream in enumerate(streams):
+def confined_database(
+    streams: Iterable[StoredStream], joined: Joined | None = None, tables: Iterable[str] = ()
+) -> duckdb.DuckDBPyConnection:
+    database, numbers = duck.connect(), count()
+
+    def scan(paths: list[Path], schema: pyarrow.Schema | None = None) -> str:
+        name = f"_rows_{next(numbers)}"
+        database.register(name, pyarrow.dataset.dataset(list(map(str, paths)), schema, "parquet"))
+        return name
+
+    for stream in streams:
         live, layout = stream.open()
-        rows = pyarrow.dataset.dataset(list(map(str, live.paths)), layout.schema, "parquet")
-        database.register(f"_rows_{number}", rows)
         schema = quoted(stream.connection.name)
         database.execute(f"""
             CREATE SCHEMA IF NOT EXISTS {schema};
             CREATE VIEW {schema}.{quoted(table_name(stream.name))} AS
-            SELECT {select_list(layout)} FROM _rows_{number}""")
+            SELECT {select_list(layout)} FROM {scan(live.paths, layout.schema)}""")
+    if joined:
+        joined.add_views(database, tables, scan)
     database.execute(_CONFINEMENT)
     return database
 
 
 def run_select(
-    streams: Iterable[StoredStream], query: str, seconds: float = MOST_SECONDS
+    streams: Iterable[StoredStream],
+    query: str,
+    seconds: float = MOST_SECONDS,
+    joined: Joined | None = None,
 ) -> dict[str, Any]:
     streams = list(streams)
-    named = [stream for stream in streams if table_name(stream.name) in query.lower()]
-    with confined_database(named or streams) as database:
+    query = with_table_names(query, {s.connection.name: s.connection for s in streams}.values())
+    across, text = joined_tables_in(query) if joined else [], query.lower()
+    named = [s for s in streams if s.connection.name in text and table_name(s.name) in text]
+    with confined_database(named or ([] if across else streams), joined, across) as database:
         timer = threading.Timer(seconds, database.interrupt)
         timer.start()
         try:

@@ -89,12 +89,8 @@ class StreamIndex:
 
     def stamp(self) -> str:
         """Changes with every commit to the table. It opens no file."""
-        log = self.stream.tables.root / folder_of(self.stream.name) / "_delta_log"
-        last = max(log.glob("[0-9]*.json"), default=None)
-        if last is None:
-            return ""
-        fields, rules = self.stream.lexical_fields, unicodedata.unidata_version
-        return digest(last.name, last.stat().st_mtime_ns, fields, rules)
+        commit = self.stream.last_commit()
+        return commit and digest(commit, self.stream.lexical_fields, unicodedata.unidata_version)
 
     def is_current(self) -> bool:
         """It neither waits nor writes."""

@@ -12,56 +12,11 @@ from pdpp_pipeline.home.settings.connection import (
     load_connections,
     suggestion,
 )
-from pdpp_pipeline.protocol.manifest import Stream
-from pdpp_pipeline.store.journal import read_journal
 from pdpp_pipeline.store.lake.delta import DamagedTable, Table
-from pdpp_pipeline.store.lake.layout import Layout, layout_of
 from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.stored_stream import StoredStream
 
-
-@dataclass(frozen=True)
-class StoredStream:
-    connection: Connection
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.connection.name}.{self.name}"
-
-    @property
-    def declared(self) -> Stream | None:
-        """None for a table that the manifest has stopped declaring."""
-        return self.connection.manifest.streams.get(self.name)
-
-    @property
-    def tables(self) -> Tables:
-        return Tables(self.connection.home.lake / self.connection.name)
-
-    @property
-    def lexical_fields(self) -> list[str]:
-        search = self.declared.query.get("search") if self.declared else None
-        fields = search.get("lexical_fields") if isinstance(search, dict) else None
-        return [f for f in fields if isinstance(f, str)] if isinstance(fields, list) else []
-
-    def open(self) -> tuple[Table, Layout]:
-        """The stored layout wins: a changed manifest is met by the next sync."""
-        live = self.tables.live(self.name)
-        if layout := live.layout:
-            return live, layout
-        if self.declared is None or any(live.path.glob("*/part-*.parquet")):
-            # A first landing moves its files in just before it writes the log.
-            landing = self.connection.home.staging / self.connection.name
-            if self.declared is None or not landing.exists():
-                raise DamagedTable(live.path, "its Delta log is gone")
-        return live, layout_of(self.declared)
-
-    def first_run(self) -> str:
-        """Tells the connection from an earlier one of its name. A first run never expires."""
-        notes = self.connection.home.traces.glob(f"{self.connection.name}-000001-*.run.json")
-        return min((path.name for path in notes), default="")
-
-    def times_forgotten(self) -> int:
-        journal = read_journal(self.connection.home, self.connection.name)
-        return sum(entry.action == "forget" and entry.stream == self.name for entry in journal)
+__all__ = ["Scope", "StoredStream", "streams_of"]
 
 
 def streams_of(connection: Connection) -> list[StoredStream]:

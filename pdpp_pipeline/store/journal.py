@@ -15,22 +15,30 @@ from pdpp_pipeline.home.versions import decode_versioned
 
 class Action(msgspec.Struct, omit_defaults=True, kw_only=True):
     version: int
-    action: Literal["thaw", "reset", "rewind", "forget"]
+    action: Literal["thaw", "reset", "rewind", "forget", "decide"]
     at: datetime
     after_sequence: int  # The last run before it.
     year: int | None = None
     stream: str | None = None
     cursors: dict[str, tuple[str, int]] = {}  # Of a rewind: each stream's run and offset.
     key_digest: str | None = None  # A forgotten key is itself not kept.
+    # Of a decision about the joined tables. What it is about is kept as digests, too.
+    join: str | None = None
+    verb: str | None = None
+    subjects: tuple[str, ...] = ()
+    value: str | None = None
 
 
 JOURNAL_VERSION = 1
+DECISION_VERSION = 2  # Only a decision's line has it, so earlier releases read any other journal.
 
 
 def read_journal(home: Home, connection: str) -> list[Action]:
     path = home.journal(connection)
     lines = path.read_bytes().splitlines() if path.exists() else []
-    return [decode_versioned(line, Action, JOURNAL_VERSION, path) for line in lines if line.strip()]
+    return [
+        decode_versioned(line, Action, DECISION_VERSION, path) for line in lines if line.strip()
+    ]
 
 
 def append_action(home: Home, connection: str, action: Action) -> None:

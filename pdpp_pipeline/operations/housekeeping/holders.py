@@ -15,11 +15,14 @@ from pdpp_pipeline.home.durable import write_file
 from pdpp_pipeline.home.settings.file import editing, read_config
 from pdpp_pipeline.home.settings.model import ConnectionSettings
 from pdpp_pipeline.home.text import counted
+from pdpp_pipeline.joins.cache import joined_folder, remove_joined
+from pdpp_pipeline.joins.decisions import count_quoting, drop_quoting
 from pdpp_pipeline.operations.housekeeping.erasure import Erasure, Holding
 from pdpp_pipeline.operations.housekeeping.leftovers import leftovers_of
 from pdpp_pipeline.operations.housekeeping.rederiving import rederive
 from pdpp_pipeline.operations.housekeeping.scrubbing import Scrubber
 from pdpp_pipeline.reading.index import index_folder, remove_index
+from pdpp_pipeline.reading.own_views import own_views
 from pdpp_pipeline.store import kit_index
 from pdpp_pipeline.store.blobs import BlobStore, is_kept_source
 from pdpp_pipeline.store.inventory import (
@@ -224,6 +227,19 @@ def _search_index(home: Home, erasure: Erasure) -> Iterator[Holding]:
         yield Holding("its search index", partial(remove_index, home, erasure.connection))
 
 
+def _joined_tables(home: Home, erasure: Erasure) -> Iterator[Holding]:
+    """After the tables, from which a read makes them again."""
+    name, quotes = erasure.connection, erasure.quotes.are_in
+    if erasure.texts and (count := count_quoting(home, name, quotes)):
+        what = f"{counted(count, 'name')} that you gave, and that repeat it"
+        yield Holding(what, partial(drop_quoting, home, name, quotes))
+    if joined_folder(home).exists():
+        yield Holding("its part in the joined tables", partial(remove_joined, home, name))
+    for view in own_views(home):
+        if quotes(view.sql):
+            yield Holding(f"your own view in {view.path}, which quotes it")
+
+
 def _size(paths: list[Path]) -> str:
     files = files_under(paths)
     return f"{counted(len(files), 'file')}, {megabytes(sum(f.stat().st_size for f in files))}"
@@ -235,6 +251,7 @@ OF_A_CONNECTION: list[Holder] = [
     _settings,
     _files_of_connection,
     _search_index,
+    _joined_tables,
     _blobs,
     _ledger_of_connection,
 ]
@@ -243,6 +260,7 @@ OF_A_STREAM_OR_RECORD: list[Holder] = [
     _spans,
     _tables_and_ledger,
     _search_index,
+    _joined_tables,
     _blobs,
     _working_folder,
 ]

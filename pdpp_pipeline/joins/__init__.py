@@ -1,0 +1,1 @@
+"""The tables across sources. They are derived from the lake and the journal: see docs/joins.md."""
