@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from pdpp_pipeline.assets.instance import CONNECTION_TAG
+from pdpp_pipeline.assets.instance import CONNECTION_TAG, UNFINISHED
 from pdpp_pipeline.assets.jobs import DELAY_TAG, TRIGGER_TAG
 from pdpp_pipeline.assets.liveness import fail_dead_runs
 from pdpp_pipeline.errors import PdppError
@@ -13,14 +13,8 @@ from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.home.locks import is_locked
 from pdpp_pipeline.home.settings.connection import Connection, load_connection
 from pdpp_pipeline.runs.schedule import jitter_seconds
-from pdpp_pipeline.runs.unattended import due_run, refusal_of_tick
+from pdpp_pipeline.runs.unattended import due_run, refusal_of_tick, why_nothing_is_due
 
-_IN_FLIGHT = [
-    dg.DagsterRunStatus.QUEUED,
-    dg.DagsterRunStatus.NOT_STARTED,
-    dg.DagsterRunStatus.STARTING,
-    dg.DagsterRunStatus.STARTED,
-]
 _BUSY = "A run of this connection is already waiting or in progress."
 
 
@@ -60,7 +54,10 @@ def connection_sensor(connection: Connection, job_name: str, seconds: int) -> dg
             yield dg.SkipReason(str(error))
             return
         context.update_cursor(json.dumps(memory))
-        yield dg.RunRequest(tags={TRIGGER_TAG: due}) if due else dg.SkipReason("Nothing is due.")
+        if due:
+            yield dg.RunRequest(tags={TRIGGER_TAG: due})
+        else:
+            yield dg.SkipReason(why_nothing_is_due(memory))
 
     return dg.SensorDefinition(
         name=f"{connection.name}_sensor",
@@ -74,5 +71,5 @@ def connection_sensor(connection: Connection, job_name: str, seconds: int) -> dg
 
 def _is_busy(instance: dg.DagsterInstance, connection: Connection) -> bool:
     fail_dead_runs(connection.home, instance, connection.name)
-    in_flight = dg.RunsFilter(statuses=_IN_FLIGHT, tags={CONNECTION_TAG: connection.name})
+    in_flight = dg.RunsFilter(statuses=UNFINISHED, tags={CONNECTION_TAG: connection.name})
     return instance.get_runs_count(in_flight) > 0 or is_locked(connection.home, connection.name)

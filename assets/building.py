@@ -6,10 +6,11 @@ import dagster as dg
 
 from pdpp_pipeline.assets.automation import connection_schedule, connection_sensor
 from pdpp_pipeline.assets.housekeeping import housekeeping_definitions
-from pdpp_pipeline.assets.jobs import connection_assets, sync_job, sync_now_job
+from pdpp_pipeline.assets.jobs import connection_assets, sync_job, sync_now_job, thaw_job
 from pdpp_pipeline.assets.liveness import worker_watch
 from pdpp_pipeline.assets.search import search_definitions
 from pdpp_pipeline.assets.specs import Blueprint
+from pdpp_pipeline.assets.upkeep import upkeep_sensor
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.names import CONNECTION_NAME, table_name
@@ -29,7 +30,7 @@ def build_definitions(home: Home) -> dg.Definitions:
         connections = {"pdpp_toml": error}
     # The daemon takes sensors in turn, and a tick costs it up to a fifth of a second.
     sensor_seconds = max(_LEAST_SENSOR_SECONDS, len(connections))
-    parts = []
+    parts = [dg.Definitions(sensors=[upkeep_sensor(home, sensor_seconds)])]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Dagster's notes on its own previews.
         for name, connection in connections.items():
@@ -51,9 +52,10 @@ def _definitions(connection: Connection, sensor_seconds: int) -> dg.Definitions:
     blueprint = Blueprint.of(connection)
     assets = connection_assets(blueprint)
     job = sync_job(assets, connection.name)
+    thawing = [thaw_job(blueprint)] if connection.settings.freeze_years else []
     own = dg.Definitions(
         assets=[blueprint.source_spec(), assets],
-        jobs=[job, sync_now_job(blueprint)],
+        jobs=[job, sync_now_job(blueprint), *thawing],
         schedules=[connection_schedule(connection, job.name)]
         if connection.settings.schedule
         else [],

@@ -1,18 +1,19 @@
-"""A run and its findings as Dagster events. They hold counts and positions, never values."""
+"""The metadata of Dagster's events. It holds counts and positions, never values."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import dagster as dg
 
-from pdpp_pipeline.assets.specs import Blueprint, column_schema
-from pdpp_pipeline.checks.findings import Finding, Problem
+from pdpp_pipeline.assets.private import CheckTarget
+from pdpp_pipeline.assets.specs import column_schema
+from pdpp_pipeline.checks.findings import CHECKS, Finding, Problem
 from pdpp_pipeline.debugging.diagnosis.model import Diagnosis
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.home.web_address import page_url, run_url
-from pdpp_pipeline.store.account import Account
-from pdpp_pipeline.store.lake.tables import Tables
-from pdpp_pipeline.store.ledger.years import Year
+from pdpp_pipeline.home.web_address import page_url, run_page_url
+from pdpp_pipeline.protocol.manifest import Stream
+from pdpp_pipeline.runs.year_list import StreamYear
 from pdpp_pipeline.store.results import RunResult
 
 Metadata = dict[str, Any]
@@ -28,8 +29,8 @@ def run_metadata(result: RunResult) -> Metadata:
     return metadata
 
 
-def failure(result: RunResult, diagnosis: Diagnosis | None) -> dg.Failure:
-    description, metadata = result.cause, _failure_metadata(result)
+def failure(home: Home, result: RunResult, diagnosis: Diagnosis | None) -> dg.Failure:
+    description, metadata = result.cause, _failure_metadata(home, result)
     if diagnosis is not None:
         description += f"\n\nDiagnosis: {diagnosis.category} ({diagnosis.blame})."
         description += f" {diagnosis.summary}\nNext step: {diagnosis.next_step}"
@@ -51,11 +52,7 @@ def _diagnosis_metadata(diagnosis: Diagnosis) -> Metadata:
     return metadata
 
 
-def _sandbox_link(url: str | None) -> Metadata:
-    return {"sandbox": dg.MetadataValue.url(url)} if url else {}
-
-
-def _failure_metadata(result: RunResult) -> Metadata:
+def _failure_metadata(home: Home, result: RunResult) -> Metadata:
     metadata = run_metadata(result)
     if error := result.error:
         place = {"line": error.line, "byte_offset": error.byte_offset, "code": error.code}
@@ -63,77 +60,51 @@ def _failure_metadata(result: RunResult) -> Metadata:
         metadata["recovery_hint"] = error.recovery_hint
     if result.run_id:
         metadata["see_the_bytes"] = f"pdpp replay {result.run_id}"
-        metadata |= _sandbox_link(run_url(result.run_id))
+        metadata["sandbox"] = dg.MetadataValue.url(run_page_url(home, result.run_id))
     return metadata
 
 
-class StreamEvents:
-    """One stream after one run."""
-
-    def __init__(
-        self,
-        blueprint: Blueprint,
-        stream: str,
-        result: RunResult,
-        landed: Mapping[int, Account],
-        years: Mapping[int, Year],
-    ) -> None:
-        connection = blueprint.connection
-        self._blueprint, self._stream, self._result = blueprint, stream, result
-        self._landed, self._years = landed, years
-        self._rows: dict[int, int] = {}
-        for file in Tables(connection.home.lake / connection.name).live(stream).files:
-            self._rows[file.year or 0] = self._rows.get(file.year or 0, 0) + file.rows
-
-    @property
-    def metadata(self) -> Metadata:
-        declared = self._blueprint.streams[self._stream]
-        metadata: Metadata = {
-            "dagster/row_count": sum(self._rows.values()),
-            "dagster/column_schema": column_schema(declared),
-            **self._result.streams.get(self._stream, Account().counts()),
-            **run_metadata(self._result),
-        }
-        if declared.consent_time_field:
-            outside = sum(n for y, n in self._rows.items() if y and y not in self._blueprint.years)
-            metadata |= {"rows_with_no_time": self._rows.get(0, 0), "rows_in_other_years": outside}
-        return metadata
-
-    def touched_years(self) -> list[int]:
-        """Those whose rows or status this run changed."""
-        if not self._blueprint.streams[self._stream].consent_time_field:
-            return []
-        run_id = self._result.run_id
-        touched = {y for y, a in self._landed.items() if a.received > a.unchanged or a.growth}
-        for entry in self._years.values():
-            froze = entry.is_frozen and entry.witnesses[-1:] == [run_id]
-            if froze or (entry.change and entry.change.run_id == run_id):
-                touched.add(entry.year)
-        return sorted(touched.intersection(self._blueprint.years))
-
-    def partitions(self, years: list[int]) -> Iterator[dg.AssetMaterialization]:
-        for year in years:
-            entry = next((entry for entry in self._years.values() if entry.spans(year)), None)
-            metadata = {
-                "dagster/partition_row_count": self._rows.get(year, 0),
-                "dagster/row_count": sum(self._rows.values()),
-                "year_status": "frozen" if entry and entry.is_frozen else "open",
-                "evidence": ", ".join(entry.witnesses) if entry and entry.witnesses else "none",
-                **self._landed.get(year, Account()).counts(),
-                **run_metadata(self._result),
-            }
-            key = self._blueprint.key(self._stream)
-            yield dg.AssetMaterialization(key, partition=str(year), metadata=metadata)
+def year_metadata(entry: StreamYear) -> Metadata:
+    evidence = entry.why if entry.status == "frozen" else "none"
+    return {
+        "dagster/partition_row_count": entry.rows,
+        "year_status": entry.status,
+        "evidence": evidence,
+    }
 
 
-def check_evaluation(home: Home, key: dg.AssetKey, finding: Finding) -> dg.AssetCheckEvaluation:
+def table_metadata(stream: Stream, rows: Counter[int], years: list[StreamYear]) -> Metadata:
+    """`rows` is by year, with 0 for those that have no time."""
+    metadata: Metadata = {
+        "dagster/row_count": rows.total(),
+        "dagster/column_schema": column_schema(stream),
+    }
+    if years:
+        listed: list[Metadata] = [
+            {"year": str(y.year), "status": y.status, "rows": y.rows, "why": y.why} for y in years
+        ]
+        metadata["years"] = dg.MetadataValue.table(list(map(dg.TableRecord, reversed(listed))))
+        metadata["rows_with_no_time"] = rows[0]
+        metadata["rows_in_other_years"] = rows.total() - rows[0] - sum(y.rows for y in years)
+    return metadata
+
+
+def possible_checks(keys: Iterable[dg.AssetKey]) -> set[dg.AssetCheckKey]:
+    """Ours, as opposed to those that the owner's own definitions add."""
+    return {dg.AssetCheckKey(key, check) for key in keys for check in CHECKS}
+
+
+def check_evaluation(
+    home: Home, key: dg.AssetKey, finding: Finding, target: CheckTarget | None
+) -> dg.AssetCheckEvaluation:
     metadata: Metadata = {}
     if finding.problems:
-        metadata["fields"] = ", ".join(finding.fields) or "none"
-        metadata["problems"] = _table([_problem_row(problem) for problem in finding.problems])
+        page = page_url(home, finding.connection, finding.stream)
         metadata["next_step"] = finding.next_step
+        metadata["sandbox"] = dg.MetadataValue.url(f"{page}#{finding.check}")
+        metadata["problems"] = _table([_problem_row(problem) for problem in finding.problems])
+        metadata["fields"] = ", ".join(finding.fields) or "none"
         metadata["diagnose"] = f"pdpp diagnose {finding.connection}"
-        metadata |= _sandbox_link(page_url(home, finding.connection, finding.stream))
     years = sorted({year for problem in finding.problems for year in problem.by_year})
     if years:
         rows = [
@@ -163,7 +134,8 @@ def check_evaluation(home: Home, key: dg.AssetKey, finding: Finding) -> dg.Asset
         severity=dg.AssetCheckSeverity.ERROR
         if finding.severity == "error"
         else dg.AssetCheckSeverity.WARN,
-        description=finding.message,
+        description=finding.explanation,
+        target_materialization_data=target,
         metadata=metadata,
     )
 

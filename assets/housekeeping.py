@@ -3,17 +3,13 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 
 import dagster as dg
 
-# Dagster has no public call that removes a run's check results, or its file of events.
-from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable, AssetKeyTable
-from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
-from dagster._core.storage.event_log.sqlite.sqlite_event_log import SqliteEventLogStorage
-
-from pdpp_pipeline.assets.instance import CONNECTION_TAG, open_instance
+from pdpp_pipeline.assets import private
+from pdpp_pipeline.assets.instance import CONNECTION_TAG, FINISHED, open_instance, process_tags
 from pdpp_pipeline.assets.search import search_tag
+from pdpp_pipeline.assets.upkeep import idle_connections, update_dagster
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.home.names import table_name
@@ -26,8 +22,12 @@ from pdpp_pipeline.store.ledger.runs import latest_runs
 
 _JOB = "housekeeping"
 _SECONDS_TO_WAIT_FOR_A_RUN = 120
-_FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
-_PARTITION_TAGS = {"dagster/partition", "dagster/asset_partition_range_start"}
+_SHARED_FILES = (
+    "history/runs.db",
+    "history/runs/index.db",
+    "history/runs/.db",
+    "schedules/schedules.db",
+)
 
 
 def housekeeping_definitions(home: Home) -> dg.Definitions:
@@ -35,6 +35,7 @@ def housekeeping_definitions(home: Home) -> dg.Definitions:
 
     @dg.op(name="prune")
     def prune_home(context: dg.OpExecutionContext) -> None:
+        context.instance.add_run_tags(context.run_id, process_tags())
         retention = Retention.of(home, system_clock())
         report = prune(home, retention, inform=context.log.info, wait=_SECONDS_TO_WAIT_FOR_A_RUN)
         prune_dagster(home, context.instance, retention, report)
@@ -66,16 +67,18 @@ def prune_dagster(
     home: Home, instance: dg.DagsterInstance, retention: Retention, report: PruneReport
 ) -> None:
     """Call it after `prune`: a Dagster run lasts as long as the ledger has its run."""
-    old = dg.RunsFilter(job_name=_JOB, statuses=_FINISHED, updated_before=retention.old)
+    old = dg.RunsFilter(job_name=_JOB, statuses=FINISHED, updated_before=retention.old)
     run_ids = instance.get_run_ids(old)
     for pruned in report.connections:
         if not (pruned.busy or pruned.error):
             run_ids = [*run_ids, *_expired_runs(home, instance, pruned.connection, retention)]
         tags = {CONNECTION_TAG: search_tag(pruned.connection)}
-        indexed = dg.RunsFilter(statuses=_FINISHED, tags=tags, updated_before=retention.quiet)
+        indexed = dg.RunsFilter(statuses=FINISHED, tags=tags, updated_before=retention.quiet)
         run_ids = [*run_ids, *instance.get_run_ids(indexed)[1:]]  # The newest shows in the UI.
     report.dagster_runs_expired = len(run_ids)
     report.bytes_freed += _delete_runs(instance, run_ids)
+    for connection in idle_connections(home) if run_ids else ():
+        update_dagster(instance, connection)  # What those runs had reported may still be true.
     for state in instance.all_instigator_state():
         ids = state.instigator_origin_id, state.selector_id
         # The scheduler goes on from the latest tick.
@@ -85,8 +88,6 @@ def prune_dagster(
 
 def dagster_holdings(home: Home, erasure: Erasure) -> Iterator[Holding]:
     """Events hold no record's values, except where a connector's own words quote one."""
-    if not (home.dagster / "dagster.yaml").exists():
-        return
     name = erasure.connection
     with open_instance(home) as instance:
         tags = {CONNECTION_TAG: [name, search_tag(name)]}
@@ -110,50 +111,23 @@ def _expired_runs(
     with open_ledger(home, name) as ledger:
         runs = latest_runs(ledger)
     kept = {run.dagster_run_id for run in runs}
-    finished = dg.RunsFilter(statuses=_FINISHED, tags={CONNECTION_TAG: name})
+    finished = dg.RunsFilter(statuses=FINISHED, tags={CONNECTION_TAG: name})
     records = instance.get_run_records(finished)  # The newest first.
     # What came after the last run that the ledger has holds the latest results of the checks.
     last = next((i for i, r in enumerate(records) if r.dagster_run.run_id in kept), len(records))
     for record in records[last:]:
         run = record.dagster_run
-        # A backfill of frozen years starts no connector, yet it is what marks them as done.
-        is_needed = run.run_id in kept or (run.is_success and _PARTITION_TAGS & run.tags.keys())
         before = retention.quiet if run.is_success else retention.old
-        if not is_needed and record.update_timestamp <= before:
+        if run.run_id not in kept and record.update_timestamp <= before:
             yield run.run_id
 
 
 def _delete_runs(instance: dg.DagsterInstance, run_ids: Sequence[str]) -> int:
     """Returns the bytes of the event files that went."""
-    storage = instance.event_log_storage
-    if not isinstance(storage, SqliteEventLogStorage):
-        for run_id in run_ids:
-            _delete_from_index(instance, run_id)
-            instance.delete_run(run_id)
-        return 0
-    for run_id in run_ids:  # The run itself goes last, so that a crash leaves it to be found.
-        _delete_from_index(instance, run_id)
-        instance.run_storage.delete_run(run_id)
-    # Listed before the runs are, since a run is stored before its first event.
-    with_files = set(storage.get_all_run_ids())
-    orphans = with_files.difference(instance.get_run_ids())
-    return remove(path for run_id in orphans for path in _event_files(instance, run_id))
-
-
-def _delete_from_index(instance: dg.DagsterInstance, run_id: str) -> None:
-    storage, checks = instance.event_log_storage, AssetCheckExecutionsTable
-    if isinstance(storage, SqlEventLogStorage):
-        with storage.index_connection() as sql:
-            storage.delete_events_for_run(sql, run_id)
-            sql.execute(checks.delete().where(checks.c.run_id == run_id))
-
-
-def _event_files(instance: dg.DagsterInstance, run_id: str) -> list[Path]:
-    storage = instance.event_log_storage
-    if not isinstance(storage, SqliteEventLogStorage):
-        return []
-    paths = (Path(storage.path_for_shard(run_id) + suffix) for suffix in ("", "-wal", "-shm"))
-    return [path for path in paths if path.exists()]
+    for run_id in run_ids:
+        private.remove_run(instance, run_id)
+    private.clear_runless_copies(instance)
+    return remove(private.files_of_removed_runs(instance))
 
 
 def _quotes_it(instance: dg.DagsterInstance, run_id: str, erasure: Erasure) -> bool:
@@ -167,18 +141,13 @@ def _quotes_it(instance: dg.DagsterInstance, run_id: str, erasure: Erasure) -> b
 def _erase(home: Home, erasure: Erasure, run_ids: Sequence[str], keys: list[dg.AssetKey]) -> None:
     with open_instance(home) as instance:
         _delete_runs(instance, run_ids)
-        for key in keys:  # Through the instance, each would leave an event that names it.
-            instance.event_log_storage.wipe_asset(key)
-        if isinstance(storage := instance.event_log_storage, SqlEventLogStorage):
-            names = [key.to_string() for key in keys]
-            with storage.index_connection() as sql:
-                sql.execute(AssetKeyTable.delete().where(AssetKeyTable.c.asset_key.in_(names)))
+        private.remove_assets(instance, keys)
         own = [f"{erasure.connection}_{kind}" for kind in ("schedule", "sensor", "search_upkeep")]
         for state in instance.all_instigator_state() if erasure.stream is None else ():
             if state.instigator_name in own:
                 ids = state.instigator_origin_id, state.selector_id
                 instance.purge_ticks(*ids, before=(system_clock() + timedelta(days=1)).timestamp())
                 instance.delete_instigator_state(*ids)
-    for shared in ("history/runs.db", "history/runs/index.db", "schedules/schedules.db"):
+    for shared in _SHARED_FILES:
         if (path := home.dagster / shared).exists():
             wipe_free_pages(path)

@@ -8,8 +8,9 @@ import dagster as dg
 from pdpp_pipeline.assets.collection import Caller
 from pdpp_pipeline.assets.instance import open_instance, process_tags
 from pdpp_pipeline.assets.jobs import connection_assets, sync_job
+from pdpp_pipeline.assets.private import batched_writes
 from pdpp_pipeline.assets.specs import Blueprint
-from pdpp_pipeline.errors import PdppError
+from pdpp_pipeline.errors import PdppError, advice_on
 from pdpp_pipeline.home.locks import locked
 from pdpp_pipeline.home.settings.connection import Connection
 
@@ -30,6 +31,7 @@ def run_in_process(connection: Connection, caller: Caller) -> None:
     with (
         locked(connection.home, name),
         open_instance(connection.home) as instance,
+        batched_writes(instance),
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore")  # Dagster's notes on its own previews.
@@ -38,9 +40,13 @@ def run_in_process(connection: Connection, caller: Caller) -> None:
         definitions = dg.Definitions(
             [blueprint.source_spec(), assets], jobs=[sync_job(assets, name)]
         )
-        selection = None
-        if request.streams is not None:
-            selection = [blueprint.trace_key, *map(blueprint.key, request.streams)]
+        asked = [
+            blueprint.key(stream.name)
+            for stream in blueprint.streams.values()
+            if (request.streams is None or stream.name in request.streams)
+            and (request.years is None or stream.consent_time_field)
+        ]
+        selection = [blueprint.trace_key, *asked] if len(asked) < len(blueprint.streams) else None
         outcome = definitions.resolve_job_def(f"{name}_sync").execute_in_process(
             run_config=_QUIET,
             instance=instance,
@@ -54,9 +60,9 @@ def run_in_process(connection: Connection, caller: Caller) -> None:
             raise KeyboardInterrupt
         cause = errors[0][1]
         raise PdppError(
-            f"The Dagster run {outcome.run_id} of {name} failed: {cause.splitlines()[0]}. Make room"
-            f" if the disk of {connection.home.root} is full, and try again; what was recorded is"
-            " kept."
+            f"The Dagster run {outcome.run_id} of {name} failed: {cause.splitlines()[0]}."
+            f" {advice_on(cause)}, and try again; what was recorded in"
+            f" {connection.home.root} is kept."
         )
 
 

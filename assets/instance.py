@@ -13,12 +13,9 @@ from pdpp_pipeline.home import Home
 CONNECTION_TAG = "pdpp/connection"
 _PROCESS_TAG = "pdpp/process"
 _SECONDS_TO_BEGIN = 900
-_UNFINISHED = [
-    dg.DagsterRunStatus.STARTING,
-    dg.DagsterRunStatus.NOT_STARTED,
-    dg.DagsterRunStatus.STARTED,
-    dg.DagsterRunStatus.CANCELING,
-]
+FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
+UNFINISHED = [status for status in dg.DagsterRunStatus if status not in FINISHED]
+_UNDER_WAY = [status for status in UNFINISHED if status != dg.DagsterRunStatus.QUEUED]
 
 
 @contextmanager
@@ -32,22 +29,30 @@ def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
         yield instance
 
 
-def process_tags(name: str) -> dict[str, str]:
+def process_tags(name: str | None = None) -> dict[str, str]:
     """By these a later command can tell whether a run still lives."""
     process = psutil.Process()
-    return {CONNECTION_TAG: name, _PROCESS_TAG: f"{process.pid}@{process.create_time():.0f}"}
+    own = {_PROCESS_TAG: f"{process.pid}@{process.create_time():.0f}"}
+    return own if name is None else own | {CONNECTION_TAG: name}
 
 
-def fail_abandoned_runs(instance: dg.DagsterInstance, name: str) -> None:
-    """Those whose process was killed. Left as started, they would hold up the schedule."""
-    unfinished = dg.RunsFilter(statuses=_UNFINISHED, tags={CONNECTION_TAG: name})
-    for record in instance.get_run_records(unfinished):
-        process = record.dagster_run.tags.get(_PROCESS_TAG)
-        never_began = time.time() - record.update_timestamp.timestamp() > _SECONDS_TO_BEGIN
-        if never_began if process is None else not _is_alive(process):
-            run = instance.get_run_by_id(record.dagster_run.run_id)
-            if run is not None and not run.is_finished:
-                instance.report_run_failed(run, "Its process ended. What it had recorded is kept.")
+def fail_abandoned_runs(
+    instance: dg.DagsterInstance, name: str | None = None, launched_before: float = 0
+) -> None:
+    """Those whose process was killed. Left as started, they would hold up the schedule.
+
+    A run that has not named its process is dead if it was launched before `launched_before`.
+    """
+    tags = {} if name is None else {CONNECTION_TAG: name}
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNDER_WAY, tags=tags)):
+        run, updated = record.dagster_run, record.update_timestamp.timestamp()
+        if process := run.tags.get(_PROCESS_TAG):
+            is_dead = not _is_alive(process)
+        else:
+            never_began = CONNECTION_TAG in run.tags and time.time() - updated > _SECONDS_TO_BEGIN
+            is_dead = never_began or (run.job_code_origin is not None and updated < launched_before)
+        if is_dead and (current := instance.get_run_by_id(run.run_id)) and not current.is_finished:
+            instance.report_run_failed(current, "Its process ended. What it had recorded is kept.")
 
 
 def _is_alive(tag: str) -> bool:

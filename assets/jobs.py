@@ -2,16 +2,18 @@
 
 import dataclasses
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
-from pdpp_pipeline.assets.collection import Caller, Collection
+from pdpp_pipeline.assets.collection import BACKFILL_TAG, Caller, Collection
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, process_tags
+from pdpp_pipeline.assets.private import backfill_target
 from pdpp_pipeline.assets.specs import Blueprint
-from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home.settings.connection import load_connection
+from pdpp_pipeline.runs.actions import thaw
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.unattended import WEBHOOK
 
@@ -25,13 +27,18 @@ class SyncConfig(dg.Config):
     ignore_login_limit: bool = False
 
 
+class ThawConfig(dg.Config):
+    year: int
+
+
 def connection_assets(blueprint: Blueprint, caller: Caller | None = None) -> dg.AssetsDefinition:
     name = blueprint.connection.name
 
     @dg.multi_asset(
         name=f"{name}_collect",
         specs=blueprint.asset_specs(),
-        check_specs=blueprint.check_specs(),
+        # Dagster would store an event for each in advance. Results need no declaration.
+        check_specs=[] if caller else blueprint.check_specs(),
         can_subset=True,
         pool=name,
         backfill_policy=dg.BackfillPolicy.single_run(),
@@ -40,18 +47,27 @@ def connection_assets(blueprint: Blueprint, caller: Caller | None = None) -> dg.
         selected, step = set(context.selected_asset_keys), context.op_execution_context
         checks = set(context.selected_asset_check_keys)
         current = blueprint if caller else _reloaded(blueprint)
-        checks |= _totals_checks(selected)
         collection = Collection(current, step, caller or Caller(), selected, checks)
         if not selected:  # "Execute checks".
             yield from collection.check()
             return
-        streams = tuple(stream for stream in current.streams if current.key(stream) in selected)
-        years = None
-        if context.has_partition_key or context.has_partition_key_range:
-            span = context.partition_key_range
-            years = int(span.start), int(span.end)
-        request = caller.request if caller else _request(step, name, config)
-        request = dataclasses.replace(request, streams=streams or None, years=years)
+        if caller:
+            yield from collection.run(caller.request)
+            return
+        keys, years = _backfill_target(current, context.run, context.instance)
+        if years:
+            collection.shares_a_backfill = True
+        else:
+            keys = selected
+            if context.has_partition_key or context.has_partition_key_range:
+                years = set(map(int, context.partition_keys))
+        request = dataclasses.replace(
+            _request(step, name, config),
+            streams=tuple(s for s in current.streams if current.key(s) in keys) or None,
+            years=(min(years), max(years)) if years else None,
+            except_years=frozenset(range(min(years), max(years)) if years else ()) - years,
+            with_untimed=True,
+        )
         if request.trigger == WEBHOOK:
             yield from _pass_on_deliveries(collection, request)
         else:
@@ -76,12 +92,8 @@ def sync_now_job(blueprint: Blueprint) -> dg.JobDefinition:
 
     @dg.op(name=f"{name}_collect_now", pool=name, out={})
     def collect_now(context: dg.OpExecutionContext, config: SyncConfig) -> Iterator[Any]:
-        current = _reloaded(blueprint)
-        checks = {spec.key for spec in current.check_specs()}
-        checks |= _totals_checks(map(current.key, current.streams))
-        yield from Collection(current, context, Caller(), set(), checks).run(
-            _request(context, name, config)
-        )
+        collection = Collection(_reloaded(blueprint), context, Caller(), set(), set())
+        yield from collection.run(_request(context, name, config))
 
     @dg.job(
         name=f"{name}_sync_now",
@@ -95,9 +107,40 @@ def sync_now_job(blueprint: Blueprint) -> dg.JobDefinition:
     return sync_now
 
 
-def _totals_checks(keys: Iterable[dg.AssetKey]) -> set[dg.AssetCheckKey]:
-    """A stream's first total may come in this very run, before its check is declared."""
-    return {dg.AssetCheckKey(key, "source_totals") for key in keys}
+def thaw_job(blueprint: Blueprint) -> dg.JobDefinition:
+    name = blueprint.connection.name
+
+    @dg.op(name=f"{name}_thaw_year", pool=name, out={})
+    def thaw_year(context: dg.OpExecutionContext, config: ThawConfig) -> Iterator[Any]:
+        context.instance.add_run_tags(context.run_id, process_tags(name))
+        current = _reloaded(blueprint)
+        try:
+            thaw(current.connection, config.year)
+        except PdppError as error:
+            raise dg.Failure(str(error), allow_retries=False) from None
+        yield from Collection(current, context, Caller(), set(), set()).check()
+
+    @dg.job(
+        name=f"{name}_thaw",
+        description="Opens a frozen year, so that the next sync or backfill collects it again.",
+        run_tags={CONNECTION_TAG: name},
+        executor_def=dg.in_process_executor,
+    )
+    def thaw_a_year() -> None:
+        thaw_year()
+
+    return thaw_a_year
+
+
+def _backfill_target(
+    blueprint: Blueprint, run: dg.DagsterRun, instance: dg.DagsterInstance
+) -> tuple[set[dg.AssetKey], set[int]]:
+    """The streams and years of the whole backfill that the run is part of. A rerun stands alone."""
+    if BACKFILL_TAG not in run.tags or run.parent_run_id:
+        return set(), set()
+    target = backfill_target(instance, run.tags[BACKFILL_TAG])
+    keys = target.keys() & set(map(blueprint.key, blueprint.streams))
+    return keys, {int(year) for key in keys for year in target[key] or ()}
 
 
 def _pass_on_deliveries(collection: Collection, request: RunRequest) -> Iterator[Any]:
@@ -115,7 +158,7 @@ def _reloaded(blueprint: Blueprint) -> Blueprint:
         connection = load_connection(blueprint.connection.home, blueprint.connection.name)
     except UsageError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
-    return Blueprint.of(connection, blueprint.years.start)
+    return Blueprint.of(connection)
 
 
 def _request(context: dg.OpExecutionContext, name: str, config: SyncConfig) -> RunRequest:

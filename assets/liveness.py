@@ -3,6 +3,7 @@
 import dagster as dg
 
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, fail_abandoned_runs
+from pdpp_pipeline.assets.private import WorkerStatus
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.backend import Workers
 from pdpp_pipeline.home.locks import is_locked
@@ -61,7 +62,6 @@ def worker_watch(home: Home, workers: Workers) -> dg.SensorDefinition:
 
 def _has_failed_to_start(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     """Dagster's own monitor cannot tell that from waiting for a free worker."""
-    from dagster._core.launcher import WorkerStatus
     from dagster_celery.tags import DAGSTER_CELERY_TASK_ID_TAG
 
     if run.status != dg.DagsterRunStatus.STARTING or DAGSTER_CELERY_TASK_ID_TAG not in run.tags:

@@ -1,19 +1,50 @@
 """A connection's search index as an asset. It has a run of its own, so no sync waits for it."""
 
+import time
+from collections.abc import Callable
+
 import dagster as dg
 
-from pdpp_pipeline.assets.instance import CONNECTION_TAG, fail_abandoned_runs, process_tags
+from pdpp_pipeline.assets.instance import CONNECTION_TAG, UNFINISHED, process_tags
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.errors import PdppError
-from pdpp_pipeline.home.settings.connection import load_connection
+from pdpp_pipeline.home.settings.connection import Connection, load_connection
 from pdpp_pipeline.reading.index import indexes_of, update_indexes
 from pdpp_pipeline.reading.tokens import digest
 from pdpp_pipeline.runs.pending import run_marker
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.streams import stream_facts
+
+_INDEXING_TAG = {"pdpp/task": "index"}
+_ROWS_WORTH_A_RUN = 5_000  # Fewer are indexed in less time than Dagster takes to start one.
+_SECONDS_BETWEEN_TRIES = 3600
 
 
 def search_tag(name: str) -> str:
     """Not the connection's own: a schedule skips its tick while a run with that is under way."""
     return f"{name}._search"
+
+
+def update_small_index(instance: dg.DagsterInstance, connection: Connection) -> None:
+    key, indexes = dg.AssetKey([connection.name, "_search"]), indexes_of(connection)
+    with open_ledger(connection.home, connection.name) as ledger:
+        rows = sum(facts.total.growth for facts in stream_facts(ledger).values())
+    if not (indexes and 0 < rows < _ROWS_WORTH_A_RUN):
+        return
+    if not (
+        all(i.is_current() for i in indexes) and instance.get_latest_materialization_event(key)
+    ):
+        metadata = _update(connection, lambda _: None)
+        instance.report_runless_asset_event(dg.AssetMaterialization(key, metadata=metadata))
+
+
+def _update(connection: Connection, inform: Callable[[str], None]) -> dict[str, int]:
+    done = update_indexes(connection, inform).values()
+    return {
+        "streams": len(done),
+        "indexed": sum(upkeep.indexed for upkeep in done),
+        "removed": sum(upkeep.removed for upkeep in done),
+    }
 
 
 def search_definitions(blueprint: Blueprint, seconds: int) -> dg.Definitions:
@@ -32,22 +63,16 @@ def search_definitions(blueprint: Blueprint, seconds: int) -> dg.Definitions:
         if context.run.tags.get(CONNECTION_TAG) in (None, search_tag(name)):
             context.instance.add_run_tags(context.run.run_id, process_tags(search_tag(name)))
         try:
-            done = update_indexes(load_connection(home, name), context.log.info).values()
+            metadata = _update(load_connection(home, name), context.log.info)
         except PdppError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
-        return dg.MaterializeResult(
-            metadata={
-                "streams": len(done),
-                "indexed": sum(upkeep.indexed for upkeep in done),
-                "removed": sum(upkeep.removed for upkeep in done),
-            }
-        )
+        return dg.MaterializeResult(metadata=metadata)
 
     job = dg.define_asset_job(
         f"{name}_search_index",
         selection=dg.AssetSelection.assets(search_index),
         description="Brings the search index up to date.",
-        run_tags={CONNECTION_TAG: search_tag(name)},
+        run_tags={CONNECTION_TAG: search_tag(name), **_INDEXING_TAG},
         executor_def=dg.in_process_executor,
     )
 
@@ -59,7 +84,6 @@ def search_definitions(blueprint: Blueprint, seconds: int) -> dg.Definitions:
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def upkeep(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        fail_abandoned_runs(context.instance, search_tag(name))  # Each would hold a slot for good.
         if run_marker(home, name).exists():
             return dg.SkipReason("A run of this connection is in progress.")
         try:
@@ -68,9 +92,12 @@ def search_definitions(blueprint: Blueprint, seconds: int) -> dg.Definitions:
             return dg.SkipReason(str(error))
         if all(index.is_current() for index in indexes):
             return dg.SkipReason("The index is up to date.")
-        tables = digest([index.stamp() for index in indexes])
+        if context.instance.get_runs_count(dg.RunsFilter(statuses=UNFINISHED, tags=_INDEXING_TAG)):
+            return dg.SkipReason("An index is being updated, and they take turns.")
+        hour = time.time() // _SECONDS_BETWEEN_TRIES
+        tables = digest([hour, *(index.stamp() for index in indexes)])
         if tables == context.cursor:
-            return dg.SkipReason("A run was already started for the tables as they are.")
+            return dg.SkipReason("A run for the tables as they are was started within the hour.")
         context.update_cursor(tables)
         return dg.RunRequest()
 

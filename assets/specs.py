@@ -7,10 +7,9 @@ from typing import Any
 
 import dagster as dg
 
-from pdpp_pipeline.checks.audit import STREAM_CHECKS
+from pdpp_pipeline.checks.audit import CONNECTION_CHECKS, checks_for
 from pdpp_pipeline.checks.completeness import coverage_text, has_frozen_years
 from pdpp_pipeline.checks.findings import CHECKS
-from pdpp_pipeline.checks.references import links_of
 from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.home.names import TRACE, table_name
 from pdpp_pipeline.home.settings.connection import Connection
@@ -28,7 +27,7 @@ from pdpp_pipeline.store.ledger.totals import totals_revisions
 from pdpp_pipeline.store.trust import trust_of
 
 SOURCE = "_source"
-TRACE_CHECKS = ("records_accounted", "no_open_gaps")
+TRACE_CHECKS = [check for check in CONNECTION_CHECKS if check != "source_totals"]
 _USUAL_FIRST_YEAR, _EARLIEST_YEAR = 2000, 1970
 _SQL_TYPES = {
     "string": "VARCHAR",
@@ -61,7 +60,9 @@ class Blueprint:
             facts, stated = stream_facts(ledger), totals_revisions(ledger)
         held = [year for f in facts.values() for year in f.by_year if year >= _EARLIEST_YEAR]
         # A live source may have years that no run has asked for yet. Files have what they have.
-        usual = [] if held and reads_files(connection) else [_USUAL_FIRST_YEAR]
+        since = connection.settings.since
+        usual = [max(since.year, _EARLIEST_YEAR) if since else _USUAL_FIRST_YEAR]
+        usual = [] if held and reads_files(connection) else usual
         this_year = system_clock().year
         first = min([*usual, *held, from_year or this_year, this_year])
         streams = {name: connection.manifest.streams[name] for name in wanted_streams(connection)}
@@ -116,7 +117,7 @@ class Blueprint:
             dg.AssetSpec(
                 self.key(stream.name),
                 deps=[self.trace_key],
-                description=_description(stream),
+                description=_description(self.connection, stream),
                 group_name=name,
                 kinds={"deltalake"},
                 skippable=True,
@@ -133,20 +134,19 @@ class Blueprint:
         return [trace, *streams]
 
     def check_specs(self) -> list[dg.AssetCheckSpec]:
-        """Each costs time in every run, so only those that can apply are declared."""
+        """Only those that apply: one with no result would leave the asset's health unknown."""
         pairs = [(self.trace_key, check) for check in TRACE_CHECKS]
-        for stream in self.streams.values():
-            applies = {
-                "references_resolve": bool(links_of(self.connection, stream.name)),
-                "source_totals": stream.name in self.with_totals,
-                "frozen_years_hold": has_frozen_years(stream, self.connection.settings),
-            }
-            pairs += [(self.key(stream.name), c) for c in STREAM_CHECKS if applies.get(c, True)]
+        pairs += [
+            (self.key(stream.name), check)
+            for stream in self.streams.values()
+            for check in checks_for(self.connection, stream)
+            if check != "source_totals" or stream.name in self.with_totals
+        ]
         return [dg.AssetCheckSpec(c, asset=key, description=CHECKS[c].promise) for key, c in pairs]
 
     def _about(self, stream: str | None = None) -> dict[str, Any]:
         url = page_url(self.connection.home, self.connection.name, stream)
-        return {"trust": self._trust} | ({"sandbox": dg.MetadataValue.url(url)} if url else {})
+        return {"trust": self._trust, "sandbox": dg.MetadataValue.url(url)}
 
     @cached_property
     def _trust(self) -> str:
@@ -171,6 +171,11 @@ def column_schema(stream: Stream) -> dg.TableSchema:
     return dg.TableSchema([*map(describe, layout_of(stream).columns), *_SYSTEM_COLUMNS])
 
 
-def _description(stream: Stream) -> str:
+def _description(connection: Connection, stream: Stream) -> str:
     parts = [stream.description or f"The stream {stream.name}.", coverage_text(stream)]
-    return "\n\n".join(map(markdown_text, parts))
+    text = "\n\n".join(map(markdown_text, parts))
+    if has_frozen_years(stream, connection.settings):
+        job = f"{connection.name}_thaw"
+        link = f"[{job}](/locations/pdpp/jobs/{job}/playground)"
+        text += f"\n\nTo open a frozen year, launch {link}."
+    return text

@@ -5,11 +5,10 @@ import importlib
 from typing import Any
 
 from celery import Task
-from dagster._grpc.types import ExecuteRunArgs
-from dagster._serdes import unpack_value
 from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_execute_job_task
 
+from pdpp_pipeline.assets.private import ExecuteRunArgs, unpack_value
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.operations.cluster.dagster_runs import attending
 from pdpp_pipeline.operations.cluster.membership import cluster_of

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pdpp_pipeline.api.homes import HomePath, open_home, several
 from pdpp_pipeline.errors import UsageError, storage_errors
+from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.home.locks import locked
 from pdpp_pipeline.home.settings.connection import Connection, load_connection, suggestion
@@ -25,6 +26,7 @@ _FIRST_YEAR = 1970
 class Synced:
     run: RunResult
     findings: list["Finding"]
+    earlier_runs: list[RunResult] = field(default_factory=list)  # A backfill may take several.
 
     @property
     def ok(self) -> bool:
@@ -69,7 +71,22 @@ def sync_connection(connection: Connection, request: RunRequest, observer: Obser
     assert caller.result is not None
     if caller.refused:
         raise UsageError(caller.result.cause)
-    return Synced(caller.result, caller.findings)
+    return Synced(caller.result, caller.findings, caller.earlier_results)
+
+
+def uses_dagster(home: Home) -> bool:
+    """It answers without loading Dagster."""
+    return home.backend.workers is not None or (home.dagster / "dagster.yaml").exists()
+
+
+def show_in_dagster(connection: Connection) -> None:
+    """After a change outside a run. Any other home catches up at its first sync or `pdpp up`."""
+    if uses_dagster(connection.home):
+        from pdpp_pipeline.assets.instance import open_instance
+        from pdpp_pipeline.assets.upkeep import update_dagster
+
+        with open_instance(connection.home) as instance:
+            update_dagster(instance, connection)
 
 
 def checked_years(first: int, last: int) -> tuple[int, int]:

@@ -1,16 +1,18 @@
 """`pdpp forget`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import click
 
+from pdpp_pipeline.api.syncing import show_in_dagster, uses_dagster
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say, tell
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.locks import locked
+from pdpp_pipeline.home.settings.connection import Connection, load_connections
 from pdpp_pipeline.home.settings.file import check_name
 
 if TYPE_CHECKING:
@@ -42,7 +44,6 @@ def forget(
     KEY is the record's _key. It first shows what will go. No later sync or rebuild brings a
     forgotten record or stream back. If it is interrupted, run it again.
     """
-    from pdpp_pipeline.assets.housekeeping import dagster_holdings
     from pdpp_pipeline.operations.housekeeping.forget import erase, holdings, plan_erasure
 
     name, dot, stream = target.partition(".")
@@ -54,7 +55,7 @@ def forget(
         erasure = plan_erasure(home, name, stream or None, key, tell)
         erasure.drop_sources |= drop_sources
         _leave_failing_totals_alone(home, erasure)
-        found = list(holdings(home, erasure, [dagster_holdings]))
+        found = list(holdings(home, erasure, [_dagster_holdings]))
         stays = [holding for holding in found if holding.erase is None]
         subject = target if key is None else f"this record of {target}"
         _list(show, f"Forgetting {subject} removes:", [h for h in found if h.erase])
@@ -62,14 +63,23 @@ def forget(
         if not (yes or dry_run):
             _ask(erasure, any(holding.goes_with_sources for holding in stays))
         if not dry_run:
-            stays = erase(home, erasure, [dagster_holdings])
+            stays = erase(home, erasure, [_dagster_holdings])
             show("It is forgotten.")
             _list(show, "Still there:", stays)
+            if stream and isinstance(left := load_connections(home, [name])[name], Connection):
+                show_in_dagster(left)
     if any(holding.goes_with_sources for holding in stays):
         show(f"Run it with --drop-sources to drop the connector's own copies too. {_SOURCES}")
     if as_json:
         goes = [h.what for h in found if h.erase or (h.goes_with_sources and erasure.drop_sources)]
         common.print_json({"done": not dry_run, "goes": goes, "stays": [h.what for h in stays]})
+
+
+def _dagster_holdings(home: Home, erasure: "Erasure") -> Iterator["Holding"]:
+    if uses_dagster(home):
+        from pdpp_pipeline.assets.housekeeping import dagster_holdings
+
+        yield from dagster_holdings(home, erasure)
 
 
 def _list(show: Callable[[str], None], heading: str, found: list["Holding"]) -> None:
@@ -90,7 +100,6 @@ def _leave_failing_totals_alone(home: Home, erasure: "Erasure") -> None:
     """A total that the lake already misses must not be accepted along with the others."""
     from pdpp_pipeline.checks.stored import StoredConnection
     from pdpp_pipeline.checks.totals import totals_summary
-    from pdpp_pipeline.home.settings.connection import Connection, load_connections
     from pdpp_pipeline.operations.housekeeping.forget import interrupted_erasure
 
     name = erasure.connection

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from pdpp_pipeline.api.syncing import show_in_dagster
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
 from pdpp_pipeline.cli.display import run_document, show_error, show_failing, show_run
@@ -96,6 +97,7 @@ def rebuild(name: str) -> None:
     common.say(f"Rebuilt {name} from {counted(runs, 'trace')}.")
     findings = audited(connection)
     show_failing(findings)
+    show_in_dagster(connection)
     common.finish(common.CHECK_FAILS if any(f.is_error for f in findings) else common.OK)
 
 
@@ -135,4 +137,5 @@ def _land(
     result = import_trace(connection, own or path, *known, common.tell)
     findings = audited(connection)
     show_failing(findings)
+    show_in_dagster(connection)
     return result, common.CHECK_FAILS if any(f.is_error for f in findings) else common.OK

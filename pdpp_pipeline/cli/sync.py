@@ -7,11 +7,10 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from pdpp_pipeline.api.syncing import check_request, checked_years, sync_connection
+from pdpp_pipeline.api.syncing import Synced, check_request, checked_years, sync_connection
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
 from pdpp_pipeline.cli.display import run_document, show_error, show_failing, show_run
@@ -19,11 +18,9 @@ from pdpp_pipeline.errors import BusyError, PdppError, UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.settings.connection import Connection, load_connections
 from pdpp_pipeline.runs.request import RunRequest
-from pdpp_pipeline.store.results import RunResult, not_started, storage_failure
+from pdpp_pipeline.store.ledger.status import CANCELLED_BY_OWNER
+from pdpp_pipeline.store.results import not_started, storage_failure
 from pdpp_pipeline.store.traces.store import Trace
-
-if TYPE_CHECKING:
-    from pdpp_pipeline.checks.findings import Finding
 
 _STOP = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _limit_option = click.option(
@@ -83,9 +80,9 @@ def sync(
 @json_option
 @home_option
 def backfill(name: str, years: str, force: bool, ignore_login_limit: bool, as_json: bool) -> None:
-    """Collect a span of years in one run, leaving the cursor alone.
+    """Collect a span of years, leaving the cursor alone.
 
-    Frozen years cost no connector start, unless forced.
+    Frozen years are not asked for, unless forced. Each range of open years takes one run.
     """
     match = re.fullmatch(r"(\d{4})(?:(?:\.\.|-)(\d{4}))?", years)
     first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
@@ -107,12 +104,13 @@ def run_all(
     while waiting:
         name = waiting.pop(0)
         with _noting_signals() as signals:
-            result, status, findings = _run(name, connections[name], requests[name])
-        (show_error if as_json else show_run)(result, home)
-        show_failing(findings)
+            synced, status = _run(name, connections[name], requests[name])
+        for result in (*synced.earlier_runs, synced.run):
+            (show_error if as_json else show_run)(result, home)
+            documents.append(run_document(result, home))
+        show_failing(synced.findings)
         if requests[name].record_http and result.run_id:
             _show_cassette(Trace(home, result.run_id))
-        documents.append(run_document(result, home))
         statuses.append(status)
         if waiting and (signals & _STOP or (result.error and result.error.code == "cancelled")):
             common.tell(f"Stopped by the owner. Not started: {', '.join(waiting)}.")
@@ -144,9 +142,7 @@ def _noting_signals() -> Iterator[set[int]]:
         os.close(writer)
 
 
-def _run(
-    name: str, connection: Connection | UsageError, request: RunRequest
-) -> tuple[RunResult, int, list["Finding"]]:
+def _run(name: str, connection: Connection | UsageError, request: RunRequest) -> tuple[Synced, int]:
     from pdpp_pipeline.cli.progress import progress_bar
 
     try:
@@ -155,15 +151,15 @@ def _run(
         with progress_bar(name, connection.manifest, request.years) as observer:
             synced = sync_connection(connection, request, observer)
     except (UsageError, BusyError) as error:
-        return not_started(name, str(error)), error.exit_code, []
+        return Synced(not_started(name, str(error)), []), error.exit_code
     except (PdppError, OSError) as error:
-        return storage_failure(name, error), common.FAILED, []
+        return Synced(storage_failure(name, error), []), common.FAILED
     except KeyboardInterrupt:
-        result = not_started(name, "The owner cancelled the run.", "cancelled")
+        result = not_started(name, CANCELLED_BY_OWNER, "cancelled")
         result.status = "cancelled"
-        return result, common.FAILED, []
+        return Synced(result, []), common.FAILED
     status = common.OK if synced.ok else common.FAILED if synced.run.failed else common.CHECK_FAILS
-    return synced.run, status, synced.findings
+    return synced, status
 
 
 def _show_cassette(trace: Trace) -> None:

@@ -33,7 +33,10 @@ def years(name: str, as_json: bool) -> None:
 @home_option
 def thaw(name: str, year: int) -> None:
     """Open a frozen year, so that the next sync collects it again."""
+    from pdpp_pipeline.api.syncing import show_in_dagster
     from pdpp_pipeline.runs.actions import thaw
 
-    thaw(common.named_connection(name), year)
+    connection = common.named_connection(name)
+    thaw(connection, year)
     say(f"{year} of {name} is open. It freezes again after two runs that agree.")
+    show_in_dagster(connection)

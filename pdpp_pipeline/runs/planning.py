@@ -14,6 +14,7 @@ from pdpp_pipeline.protocol.times import format_instant
 from pdpp_pipeline.runs.inputs import input_state, reads_files
 from pdpp_pipeline.runs.policy import login_refusal
 from pdpp_pipeline.runs.request import RunRequest
+from pdpp_pipeline.runs.year_list import consecutive
 from pdpp_pipeline.store.journal import Forgotten
 from pdpp_pipeline.store.ledger.cursors import stored_cursors
 from pdpp_pipeline.store.ledger.database import Ledger, open_ledger
@@ -51,9 +52,11 @@ def plan_run(connection: Connection, request: RunRequest, now: datetime) -> RunP
         signs_in = not (request.ignore_login_limit or request.cassette or request.deliveries)
         if signs_in and (refusal := login_refusal(connection, ledger, now)):
             raise UsageError(refusal)
+        more_ranges = len(backfill_ranges(ledger, request)) > 1
         gaps, ended_ns = open_gaps(ledger), time.time_ns()
     start.webhook_deliveries = list(request.deliveries) or msgspec.UNSET
     notes = _notes(connection, request, start, sequence, now, gaps)
+    notes.more_ranges = more_ranges
     asked = {scope.name for scope in start.scope.streams}
     details = [
         stored
@@ -73,7 +76,7 @@ def wanted_streams(connection: Connection) -> list[str]:
 def plan_start(
     connection: Connection, ledger: Ledger, request: RunRequest, run_id: str, now: datetime
 ) -> Start | None:
-    """None when there is nothing to collect."""
+    """None when there is nothing to collect. A backfill asks for the first of its ranges."""
     declared = connection.manifest.streams
     names = [
         n for n in wanted_streams(connection) if request.streams is None or n in request.streams
@@ -82,11 +85,10 @@ def plan_start(
     freezes &= any(declared[name].consent_time_field for name in names) and not request.deliveries
     period = _configured_period(connection)
     if request.years is not None:
-        years = _years_to_backfill(ledger, request)
-        if not years:
+        if not (ranges := backfill_ranges(ledger, request)):
             return None
-        period = period_of(min(years), max(years))
-        names = _timed_with_their_checkpoints(connection, names)
+        period = period_of(ranges[0][0], ranges[0][-1])
+        names = names if request.with_untimed else _timed_with_their_checkpoints(connection, names)
     elif freezes and not request.full:
         period = _open_period(stored_years(ledger), period, now)
     if not names:
@@ -161,15 +163,20 @@ def _open_period(
     return TimeRange(since=format_instant(max(since, earliest) if earliest else since))
 
 
-def _years_to_backfill(ledger: Ledger, request: RunRequest) -> list[int]:
-    assert request.years is not None
+def backfill_ranges(ledger: Ledger, request: RunRequest) -> list[range]:
+    """The years to collect: not the frozen ones, nor those that an unfinished backfill has done."""
+    if request.years is None:
+        return []
     first, last = request.years
     known, done = stored_years(ledger), status_of(ledger).backfilled
-    return [
+    wanted = [
         year
         for year in range(first, last + 1)
-        if year not in done and (request.refetch_frozen or not is_frozen(known, year))
+        if year not in request.except_years
+        and (request.refetch_frozen or not is_frozen(known, year))
     ]
+    # With none left to go on with, this is a new backfill.
+    return consecutive([year for year in wanted if year not in done] or wanted)
 
 
 def _timed_with_their_checkpoints(connection: Connection, names: list[str]) -> list[str]:

@@ -42,8 +42,8 @@ def login_refusal(connection: Connection, ledger: Ledger, now: datetime) -> str 
             return (
                 f"{connection.name} signs in with a password, so it tries at most {most} times"
                 f" {words}, to avoid a lockout. The next try may come at"
-                f" {starts[-most] + window:%Y-%m-%d %H:%M} UTC. To try now anyway, run"
-                f" `pdpp sync {connection.name} --ignore-login-limit`."
+                f" {starts[-most] + window:%Y-%m-%d %H:%M} UTC. To try now anyway, add"
+                " --ignore-login-limit."
             )
     return None
 

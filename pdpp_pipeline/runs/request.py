@@ -12,6 +12,8 @@ class RunRequest:
     full: bool = False
     streams: tuple[str, ...] | None = None
     years: tuple[int, int] | None = None  # A backfill, first to last.
+    except_years: frozenset[int] = frozenset()  # Those in between that were not chosen.
+    with_untimed: bool = False  # A backfill that also collects the streams with no time.
     refetch_frozen: bool = False
     ignore_login_limit: bool = False
     retried_gaps: tuple[str, ...] = ()

@@ -80,7 +80,7 @@ def test_many_connections_do_not_flood_the_daemon_with_ticks(bench):
     assert intervals() == {20}
 
 
-def test_a_sync_materializes_each_year_it_touched_and_feeds_downstream_assets(
+def test_a_sync_materializes_each_year_it_covered_and_feeds_downstream_assets(
     bench, source, instance
 ):
     source.plays(whole_run(*ORDERS, record("private-value", n="private-value")))
@@ -95,7 +95,7 @@ def test_a_sync_materializes_each_year_it_touched_and_feeds_downstream_assets(
     assert merged.resolve_job_def("all").execute_in_process(instance=instance).success
     assert len(source.starts) == 1
     assert instance.get_latest_materialization_event(report.key) is not None
-    assert instance.get_materialized_partitions(ITEMS) == {"2019", "2021"}
+    assert instance.get_materialized_partitions(ITEMS) >= {"2000", "2019", "2020", "2021"}
     metadata = latest(instance, ITEMS)
     assert [metadata[key] for key in ("dagster/row_count", "received", "rows_with_no_time")] == [
         3,
@@ -119,7 +119,8 @@ def test_a_failure_shows_its_cause_and_place_and_no_values(source, instance):
     assert dagster_run.status == dg.DagsterRunStatus.FAILURE
     assert f"line 2, byte {result.error.byte_offset}" in shown.description
     assert "private-value" not in str(instance.all_logs(dagster_run.run_id))
-    assert (latest(instance, ITEMS), latest(instance, SOURCE)) == (None, None)
+    assert instance.get_materialized_partitions(ITEMS) == {"2019"}
+    assert (latest(instance, TRACE), latest(instance, SOURCE)) == (None, None)
 
 
 def test_when_one_stream_fails_the_good_one_is_materialized(source, instance):
@@ -150,13 +151,20 @@ def test_a_backfill_of_frozen_years_is_green_starts_nothing_and_fakes_no_freshne
     source.send(*ORDERS)
     assert run(source, years=(2018, 2021)).skipped
     assert (instance.get_runs()[0].status, len(source.starts)) == (dg.DagsterRunStatus.SUCCESS, 2)
-    assert instance.get_materialized_partitions(ITEMS) == {"2018", "2019", "2020", "2021"}
-    assert [latest(instance, ITEMS)[k] for k in ("year_status", "dagster/partition_row_count")] == [
-        "frozen",
-        1,
-    ]
+    in_the_run = instance.all_logs(
+        instance.get_run_ids()[0], dg.DagsterEventType.ASSET_MATERIALIZATION
+    )
+    assert {e.asset_materialization.partition for e in in_the_run} >= {
+        "2018",
+        "2019",
+        "2020",
+        "2021",
+    }
+    synced_at = instance.get_latest_materialization_event(SOURCE).timestamp
+    assert synced_at == source.bench.now.timestamp()
     run(source, years=(2019, 2021), refetch_frozen=True)
-    assert (len(source.starts), latest(instance, SOURCE)) == (3, None)
+    assert len(source.starts) == 3
+    assert instance.get_latest_materialization_event(SOURCE).timestamp == synced_at
 
 
 def test_sync_now_needs_no_partition(bench, source, instance):

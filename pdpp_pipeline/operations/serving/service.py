@@ -1,5 +1,6 @@
 """One of the processes that `pdpp up` keeps running."""
 
+import json
 import os
 import signal
 import subprocess
@@ -10,10 +11,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.durable import write_file
 
 # By its entry point, since the folder of scripts need not be on the PATH.
 _RUN_SCRIPT = (
@@ -28,7 +31,7 @@ _LOG_BYTES = 8 * 2**20
 @dataclass
 class Service:
     name: str
-    arguments: list[str]
+    arguments: list[str]  # A console script's name, or -m, and what follows it.
     home: Home
     env: dict[str, str]
     process: subprocess.Popen[bytes] | None = None
@@ -46,9 +49,10 @@ class Service:
             "DAGSTER_HOME": str(self.home.dagster),
             "DAGSTER_DISABLE_TELEMETRY": "1",
         }
+        script = [] if self.arguments[0] == "-m" else ["-c", _RUN_SCRIPT]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _RUN_SCRIPT, *self.arguments],
+                [sys.executable, "-P", *script, *self.arguments],
                 cwd=self.home.dagster,
                 env=env,
                 stdin=subprocess.DEVNULL,
@@ -57,6 +61,10 @@ class Service:
                 start_new_session=True,
             )
         self.started_at = time.monotonic()
+        with suppress(psutil.Error):
+            identity = self.process.pid, psutil.Process(self.process.pid).create_time()
+            document = {"version": 1, "process": identity, "home": str(self.home.root)}
+            write_file(_process_file(self.home, self.name), json.dumps(document).encode())
 
     def keep_alive(self, say: Callable[[str], None]) -> None:
         if self.process is None:
@@ -74,6 +82,22 @@ class Service:
         with suppress(ProcessLookupError, PermissionError):
             if self.process is not None:
                 os.killpg(self.process.pid, number)
+
+
+def end_leftover(home: Home, name: str) -> None:
+    """Ends a service that outlived a killed `pdpp up`, unless it serves this home's original."""
+    with suppress(OSError, ValueError, KeyError, TypeError, psutil.Error):
+        document = json.loads(_process_file(home, name).read_bytes())
+        pid, started = document["process"]
+        process = psutil.Process(pid)
+        if document["home"] == str(home.root) and process.create_time() == started:
+            family = [process, *process.children(recursive=True)]
+            os.killpg(pid, signal.SIGKILL)
+            psutil.wait_procs(family, timeout=3)  # Until then they hold their ports and locks.
+
+
+def _process_file(home: Home, name: str) -> Path:
+    return home.live / f"{name}.process.json"
 
 
 @contextmanager

@@ -13,13 +13,15 @@ from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.home.durable import write_file
 from pdpp_pipeline.home.settings.connection import Connection, load_connections
-from pdpp_pipeline.home.web_address import entry_url
+from pdpp_pipeline.home.web_address import entry_url, remember_port
 from pdpp_pipeline.operations.serving.service import (
     Service,
     alone_in,
+    end_leftover,
     stop_all,
 )
 from pdpp_pipeline.operations.serving.webhooks import listening
+from pdpp_pipeline.runs.pending import finish_interrupted_work
 from pdpp_pipeline.runs.process.interrupts import deferred_interrupts
 from pdpp_pipeline.runs.webhooks import webhook_of
 from pdpp_pipeline.store.journal import Forgotten
@@ -30,6 +32,7 @@ from pdpp_pipeline.store.trust import trust_of
 
 LOOPBACK = "127.0.0.1"
 _LOCATION = "pdpp"
+_SERVICES = ("upkeep", "code-server", "webserver", "sandbox", "daemon")
 _LEAST_PAUSE_SECONDS = 3
 _SHARE_OF_A_CORE = 0.03  # For looking at the settings, however many connections there are.
 
@@ -46,6 +49,8 @@ def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], 
     """Returns on Ctrl-C or SIGTERM, once all that it started has ended."""
     with ExitStack() as stack:
         stack.enter_context(alone_in(home, "up"))
+        for name in _SERVICES:
+            end_leftover(home, name)
         for option, chosen in (("--port", port), ("--webhook-port", webhook_port)):
             if chosen is not None and _free_port(chosen) is None:
                 raise UsageError(f"Port {chosen} is taken. Choose another with {option}.")
@@ -53,10 +58,21 @@ def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], 
         stop = stack.enter_context(deferred_interrupts())
         sandbox_port = _free_port(port + 1) or _any_port()
         sandbox_url = entry_url(home, sandbox_port)
-        *first, daemon = services = _services(home, port, sandbox_port)
-        stack.callback(stop_all, services)
-        for service in first:
+        remember_port(home, sandbox_port)
+        finish_interrupted_work(home)  # That of a leftover, which held its lock until now.
+        upkeep, *services = _services(home, port, sandbox_port)
+        code_server, webserver, sandbox, daemon = services
+        stack.callback(stop_all, [upkeep, *services])
+        for service in (upkeep, code_server, sandbox):
             service.start()
+        # Dagster's users start one by one: two first uses at once would race to make tables.
+        while upkeep.process and upkeep.process.poll() is None:
+            if stop.wait(0.1):
+                return
+        if upkeep.process and upkeep.process.returncode:
+            say(f"The Dagster UI may be out of date. See {upkeep.log}.")
+        upkeep.process = None  # Its id may be another's by the time we stop.
+        webserver.start()
         home.backend.keep_fresh(stop, say)
         loaded, is_listening, pause = None, False, 0.0
         while not stop.wait(0.25 if loaded is None else pause):
@@ -68,7 +84,7 @@ def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], 
             if current == loaded or not _reload(port):
                 continue
             if loaded is None:
-                daemon.start()  # Only now: two first uses at once would race to make tables.
+                daemon.start()
                 say(f"The Dagster UI is at http://{LOOPBACK}:{port}")
                 say(f"The sandbox page is at {sandbox_url}")
                 say("Ctrl-C stops them.")
@@ -105,13 +121,14 @@ def _services(home: Home, port: int, sandbox_port: int) -> list[Service]:
     write_file(workspace, json.dumps({"load_from": [{"grpc_server": location}]}).encode())
     code = f"-m pdpp_pipeline.assets.definitions --location-name {_LOCATION}"
     commands = {
+        "upkeep": "-m pdpp_pipeline.assets.upkeep",
         "code-server": f"dagster code-server start {code} --host {LOOPBACK} --port {code_port}",
         "webserver": f"dagster-webserver -h {LOOPBACK} -p {port} -w {workspace.name}",
         "sandbox": f"pdpp sandbox --port {sandbox_port}",
         "daemon": f"dagster-daemon run -w {workspace.name}",
     }
     env = {"PDPP_SANDBOX_PORT": str(sandbox_port)} | home.backend.service_environment()
-    return [Service(name, command.split(), home, env) for name, command in commands.items()]
+    return [Service(name, commands[name].split(), home, env) for name in _SERVICES]
 
 
 def _read(home: Home) -> _Loaded:

@@ -22,6 +22,7 @@ from pdpp_pipeline.runs.listeners import Listener, notify
 from pdpp_pipeline.runs.process.blob_endpoint import BlobEndpoint
 from pdpp_pipeline.runs.process.child import Process
 from pdpp_pipeline.runs.process.dialogue import Dialogue
+from pdpp_pipeline.runs.process.interrupts import reason_of
 from pdpp_pipeline.runs.process.masking import Masker, Secrets
 from pdpp_pipeline.store.traces.store import Trace
 
@@ -163,7 +164,7 @@ class Recorder:
             self._heard_at = now
         patience = min(settings.idle_timeout, _SECONDS_TO_EXIT_AFTER_DONE)
         if self.interrupted.is_set():
-            ending.stop, ending.detail = "cancelled", "The owner cancelled the run."
+            ending.stop, ending.detail = "cancelled", reason_of(self.interrupted)
         elif self.judge.must_stop:
             ending.stop = "fault"
         elif self._done_at is not None and now - self._done_at > patience:

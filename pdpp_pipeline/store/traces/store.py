@@ -38,6 +38,7 @@ class RunNotes(msgspec.Struct, kw_only=True):
     freezes_years: bool = False
     reads_files: bool = False
     all_streams: bool = True  # False when the run was for some of the connection's streams.
+    more_ranges: bool = False  # Of a backfill: further runs are to follow this one.
     accepted_gaps: list[str] = []
     retried_gaps: list[str] = []
     input_seen: str | None = None
