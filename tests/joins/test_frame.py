@@ -131,7 +131,7 @@ def test_a_read_only_home_answers_and_stays_as_it_is(bench, monkeypatch):
     bench.sql("FROM timeline")
     mail.send(letter("late", ADA))
     before = files_of(bench)
-    monkeypatch.setattr(type(bench.home), "is_read_only", True)  # Root ignores permissions.
+    monkeypatch.setitem(vars(bench.home), "is_read_only", True)  # Root ignores permissions.
     assert bench.column("SELECT count(*) FROM timeline") == [21]
     assert files_of(bench) == before
 
