@@ -248,3 +248,13 @@ def test_a_stream_that_was_never_synced_is_an_empty_table(bench):
     assert [source.rows(table=table) for table in ("items", "items__versions", "_trace")] == [
         []
     ] * 3
+
+
+def test_small_runs_leave_few_files_and_a_short_log_to_read(bench):
+    source = bench.add()
+    for number in range(12):
+        source.send(record(f"k{number:02}", text="x"))
+    table = Tables(bench.home.lake / "c").live("items")
+    assert source.keys() == [f"k{number:02}" for number in range(12)]
+    assert len(table.files) <= 4 and list(table.path.glob("_delta_log/*10.checkpoint.parquet"))
+    assert source.failing() == []

@@ -1,7 +1,6 @@
 """Joining a table's small files, and deleting those that it no longer uses."""
 
 import json
-from collections import defaultdict
 from datetime import datetime
 from pathlib import Path
 
@@ -9,12 +8,9 @@ from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.durable import sync_path
 from pdpp_pipeline.home.locks import committing
 from pdpp_pipeline.store.inventory import remove
-from pdpp_pipeline.store.lake.delta import DataFile, Table
+from pdpp_pipeline.store.lake.delta import DataFile, Table, files_to_join
 from pdpp_pipeline.store.lake.tables import Tables
 from pdpp_pipeline.store.lake.writer import FileWriter
-
-_SMALL_BYTES = 2**19
-_FEWEST_FILES = 4
 
 
 def compact_tables(home: Home, name: str) -> int:
@@ -22,12 +18,8 @@ def compact_tables(home: Home, name: str) -> int:
     tables, fewer = Tables(home.lake / name), 0
     for folder in tables.all_folders():
         table = Table(tables.root / folder)
-        small = defaultdict(list)
-        for file in table.files:
-            if file.size < _SMALL_BYTES:
-                small[file.year].append(file)
         added, removed = [], []
-        for files in (files for files in small.values() if len(files) >= _FEWEST_FILES):
+        for files in files_to_join(table.files).values():
             joined = _joined(table, files)
             if len(joined) < len(files):  # Otherwise they are left for the vacuum.
                 added += joined

@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,9 @@ from pdpp_pipeline.store.lake.layout import NO_YEAR, YEAR, Layout, decode_layout
 
 _APPLICATION = "pdpp-pipeline"
 _LAYOUT_KEY = "pdpp.layout"
+_SMALL_FILE_BYTES = 2**19
+_FEWEST_FILES_TO_JOIN = 4
+_COMMITS_A_CHECKPOINT = 10  # Opening a table reads each commit since the last.
 
 
 class DamagedTable(PdppError):
@@ -158,6 +162,10 @@ class Table:
         version = self._delta.version() + 1 if self._delta else 0
         for path in (*log.glob(f"{version:020}.*"), log, self.path, self.path.parent):
             sync_path(path)  # delta-rs leaves this to the operating system.
+        if version and version % _COMMITS_A_CHECKPOINT == 0:
+            DeltaTable(_location(self.path)).create_checkpoint()
+            for path in (*log.glob(f"{version:020}.*"), *log.glob("_last_checkpoint"), log):
+                sync_path(path)
 
 
 def delta_schema(schema: pa.Schema, layout: Layout | None = None, by_year: bool = False) -> str:
@@ -198,3 +206,12 @@ def _data_files(delta: DeltaTable) -> list[DataFile]:
         for action in actions
     ]
     return sorted(files, key=lambda file: file.path)
+
+
+def files_to_join(files: Iterable[DataFile]) -> dict[int | None, list[DataFile]]:
+    """By year: the small files, where there are enough of them to be worth rewriting as one."""
+    small = defaultdict(list)
+    for file in files:
+        if file.size < _SMALL_FILE_BYTES:
+            small[file.year].append(file)
+    return {year: own for year, own in small.items() if len(own) >= _FEWEST_FILES_TO_JOIN}

@@ -1,7 +1,7 @@
 """One stream's resolved records into new files: live rows, earlier versions and tombstones."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pdpp_pipeline.home.names import sql_text
 from pdpp_pipeline.store.account import StreamLanding
 from pdpp_pipeline.store.lake.chunks import leave_out, take
-from pdpp_pipeline.store.lake.delta import DataFile, delta_schema
+from pdpp_pipeline.store.lake.delta import DataFile, delta_schema, files_to_join
 from pdpp_pipeline.store.lake.plan import STAGED_FILES, TableChange
 from pdpp_pipeline.store.lake.resolution import Resolution
 from pdpp_pipeline.store.lake.tables import TOMBSTONES_SCHEMA, Side, Tables, folder_of
@@ -72,6 +72,7 @@ class Merge:
         stale = [
             part for (part,) in resolution.rows("SELECT DISTINCT part FROM moves WHERE part < 0")
         ]
+        stale = sorted({*stale, *self._small_files(dict(self._batches_of_parts(stale)))})
         added = list(chain(*in_parallel(self._write_parts, self._batches_of_parts(stale))))
         if files := self._versions.close():
             schema = delta_schema(layout.versions_schema, layout)
@@ -83,6 +84,12 @@ class Merge:
             schema = delta_schema(layout.schema, layout, by_year=True)
             removed = [resolution.file_of(part) for part in stale]
             yield TableChange(folder_of(layout.stream), schema, added, removed)
+
+    def _small_files(self, years: Collection[int]) -> Iterator[int]:
+        """A year that is written anyway takes them in, or each small run would slow the next."""
+        files = self._resolution.live.files
+        joined = {f for year, own in files_to_join(files).items() if year in years for f in own}
+        return (-1 - number for number, file in enumerate(files) if file in joined)
 
     def _batches_of_parts(self, stale: list[int]) -> list[tuple[int, list[int]]]:
         """Each year's stale files with its first new part, and each further part alone."""
