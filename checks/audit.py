@@ -4,7 +4,17 @@ from collections.abc import Callable, Collection, Iterator
 
 import duckdb
 
-from pdpp_pipeline.checks import completeness, drift, gaps, layer1, references, totals, unrecognised
+from pdpp_pipeline.checks import (
+    completeness,
+    gaps,
+    keys,
+    layer1,
+    references,
+    scale,
+    totals,
+    unrecognised,
+    volume,
+)
 from pdpp_pipeline.checks.catalog import REBUILD
 from pdpp_pipeline.checks.findings import Finding, Outcome, Problem, to_finding
 from pdpp_pipeline.checks.stored import StoredConnection, StoredStream
@@ -16,6 +26,7 @@ from pdpp_pipeline.runs.planning import wanted_streams
 from pdpp_pipeline.runs.recovery import ready_for_audit
 from pdpp_pipeline.store.lake import duck
 from pdpp_pipeline.store.lake.delta import DamagedTable
+from pdpp_pipeline.store.lake.layout import layout_of
 
 # A function returns None where it has nothing to judge by.
 STREAM_CHECKS: dict[str, Callable[[StoredStream], Outcome | None]] = {
@@ -27,10 +38,12 @@ STREAM_CHECKS: dict[str, Callable[[StoredStream], Outcome | None]] = {
     "records_accounted": completeness.records_accounted,
     "no_open_gaps": gaps.no_open_gaps,
     "source_totals": totals.source_totals,
-    "volume_steady": drift.volume_steady,
+    "volume_steady": volume.volume_steady,
     "frozen_years_hold": completeness.frozen_years_hold,
     "coverage_declared": completeness.coverage_declared,
     "input_understood": unrecognised.input_understood,
+    "keys_distinct": keys.keys_distinct,
+    "values_steady": scale.values_steady,
 }
 # For what belongs to no stream. They are reported under the name _trace.
 CONNECTION_CHECKS: dict[str, Callable[[StoredConnection], Outcome | None]] = {
@@ -53,6 +66,7 @@ def checks_for(connection: Connection, stream: Stream) -> list[str]:
         "references_resolve": bool(references.links_of(connection, stream.name)),
         "frozen_years_hold": completeness.has_frozen_years(stream, connection.settings),
         "input_understood": False,
+        "values_steady": bool(scale.measured_columns(layout_of(stream))),
     }
     return [check for check in STREAM_CHECKS if applies.get(check, True)]
 

@@ -1,22 +1,39 @@
-"""Drift between runs: fields that go empty, and keys that go away."""
+"""Fields that go empty: from some run on, or for one type of record."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain, product
 
-from pdpp_pipeline.checks.findings import FIRST_PLACES, Outcome, Problem
+import msgspec
+
+from pdpp_pipeline.checks.field_names import has_word
+from pdpp_pipeline.checks.findings import FIRST_PLACES, Problem, first_places
 from pdpp_pipeline.checks.stored import StoredStream
 from pdpp_pipeline.home.names import quoted, sql_text
-from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.store.lake import duck
-from pdpp_pipeline.store.ledger.streams import FullCollection, Place, missed_by_incremental_runs
-from pdpp_pipeline.store.ledger.summaries import remembered
+from pdpp_pipeline.store.lake.layout import Column
+from pdpp_pipeline.store.ledger.streams import Place
 from pdpp_pipeline.store.traces.store import sequence_of
 
 _SMALLEST_JUMP = 0.25
 _FEWEST_NULLS = 5
 _CHANCE = 0.001  # A jump must be less likely than this under the earlier rate.
 _POOL_ROWS = 20  # Tiny runs are also judged together, or a trickle would never show.
+_MAIN_TEXTS = ("content", "text", "body", "message")
+_TYPES_WITH_NO_TEXT = "image|photo|picture|video|audio|voice|sticker|media|file|attachment|delet"
+_STRAY_NULLS = 0.05
+_MOST_TYPES = 100
+
+
+class _TypeShare(msgspec.Struct, array_like=True):
+    """The rows of one type in one file, and how many of them have no text."""
+
+    type: int
+    rows: int
+    nulls: int
+    places: list[Place]
 
 
 def null_rate_jumps(stream: StoredStream) -> Iterator[Problem]:
@@ -87,55 +104,60 @@ def _first_nulls(stream: StoredStream, field: str, run_id: str) -> list[Place]:
         return [Place(*row) for row in database.execute(query).fetchall()]
 
 
-def volume_steady(stream: StoredStream) -> Outcome:
-    outcome, full = Outcome(), stream.facts.last_full
-    if not any(facts.total.inserted for facts in stream.owner.facts.values()):
-        step = (
-            "If it has not been synced yet, run `pdpp sync {name}`. If it has, check that its"
-            " settings lead to your files or your account."
-        )
-        message = "the connection has never had a row"
-        outcome.problems.append(Problem("never_had_a_row", message, 0, next_step=step))
-    if missing := _missing_keys(stream):
-        outcome.problems.append(missing)
-        if full and _keys_churned(full, stream.rows):
-            missing.kind = "keys_churned"
-            missing.message += f", while {full.inserted:,} new ones came: the keys churn"
-            missing.next_step = (
-                "The rows are probably doubled. Find what the keys depend on, such as the time"
-                " zone or a file's path, and make it stable."
-            )
-    if full and full.found_what_was_missed:
-        outcome.notes.append(missed_by_incremental_runs(stream.name, full))
-        outcome.details["missed_by_incremental_runs"] = full
-    return outcome
+def nulls_of_one_type(stream: StoredStream) -> Iterator[Problem]:
+    """A record's text that one type of record never has, while all other types do.
+
+    It needs no earlier run. Other fields often belong to some types only, and are not judged.
+    """
+    texts = [c for c in stream.layout.columns if _is_main_text(stream, c)]
+    types = [
+        c
+        for c in stream.layout.columns
+        if c.kind == "string" and not c.is_list and has_word(c.field, "type kind subtype")
+    ]
+    for text, type_ in product(texts, types):
+        if (
+            text is type_
+            or not _FEWEST_NULLS <= stream.rows - stream.filled[text.field] < stream.rows
+        ):
+            continue
+        topic, count = f"types 1 {text.field} {type_.field}", partial(_by_type, text, type_)
+        shares = list(chain(*stream.per_file(topic, stream.table, list[_TypeShare], count)))
+        rows, nulls = Counter[int](), Counter[int]()
+        for share in shares:
+            rows[share.type] += share.rows
+            nulls[share.type] += share.nulls
+        empty = {t for t in rows if nulls[t] == rows[t] >= _FEWEST_NULLS}
+        lost = sum(nulls[t] for t in empty)
+        others, other_nulls = rows.total() - lost, nulls.total() - lost
+        if lost and others >= _FEWEST_NULLS and other_nulls <= _STRAY_NULLS * others:
+            places = first_places(at for s in shares if s.type in empty for at in s.places)
+            which = "one value" if len(empty) == 1 else f"{len(empty)} values"
+            message = f"{text.field} is null in all {lost:,} rows with {which} of {type_.field}"
+            yield Problem("null_for_one_type", message, lost, text.field, places)
 
 
-def _keys_churned(full: FullCollection, rows: int) -> bool:
-    """Most old keys went and about as many new ones came: the same records under other names."""
-    about_as_many = 2 * min(full.inserted, full.missing) >= max(full.inserted, full.missing, 1)
-    return about_as_many and 2 * full.missing >= rows - full.inserted
+def _is_main_text(stream: StoredStream, column: Column) -> bool:
+    declared = stream.declared
+    if column.kind != "string" or column.is_list or declared.is_sparse(column.field):
+        return False
+    return column.field.lower() in _MAIN_TEXTS or column.field in declared.required
 
 
-def _missing_keys(stream: StoredStream) -> Problem | None:
-    table = stream.owner.tables.side(stream.name, "missing")
-    if not table.files or stream.declared.source_forgets:
-        return None
-
-    def count(_: list[str]) -> dict[str, Problem]:
-        keys = duck.parquet(table.paths)
-        first = f"SELECT _run_id, _offset FROM {keys} ORDER BY ALL LIMIT {FIRST_PLACES}"
-        with duck.scratch() as database:
-            by_year = dict(
-                database.execute(f"SELECT year, count(*) FROM {keys} GROUP BY 1").fetchall()
-            )
-            places = [Place(*row) for row in database.execute(first).fetchall()]
-        total = sum(by_year.values())
-        years = sorted(year for year in by_year if year)
-        span = f" of {years[0]}{f' to {years[-1]}' if len(years) > 1 else ''}" if years else ""
-        message = f"a full collection lacked {counted(total, 'earlier key')}{span}"
-        return {stream.name: Problem("keys_missing", message, total, None, places, by_year)}
-
-    home, name = stream.connection.home, stream.connection.name
-    marks = {stream.name: " ".join(file.path for file in table.files)}
-    return remembered(home, name, f"missing {table.path.name}", marks, Problem, count)[stream.name]
+def _by_type(text: Column, type_: Column, files: str) -> dict[int, list[_TypeShare]]:
+    """A type is a record's value, so its hash stands for it."""
+    kind = quoted(type_.name)
+    is_null = f"""{quoted(text.name)} IS NULL
+        AND NOT coalesce(list_contains(json_keys(_rescued), {sql_text(text.field)}), false)"""
+    query = f"""
+        SELECT file_index, md5_number_lower({kind}), count(*), count(*) FILTER ({is_null}),
+               min((_run_id, _offset), {FIRST_PLACES}) FILTER ({is_null})
+        FROM {files} WHERE NOT regexp_matches(lower({kind}), {sql_text(_TYPES_WITH_NO_TEXT)})
+        GROUP BY 1, 2 QUALIFY row_number() OVER (PARTITION BY file_index ORDER BY count(*) DESC)
+            <= {_MOST_TYPES}"""
+    found: dict[int, list[_TypeShare]] = {}
+    with duck.scratch() as database:
+        for file, digest, rows, nulls, places in database.execute(query).fetchall():
+            share = _TypeShare(digest, rows, nulls, [Place(*place) for place in places or ()])
+            found.setdefault(file, []).append(share)
+    return found

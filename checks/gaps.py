@@ -37,6 +37,16 @@ _REASONS: list[tuple[str, str, str | None]] = [
         "The source refused access to some records",
         None,
     ),
+    (
+        "account_unknown",
+        "Nothing ties a file to an account, so its rows did not land",
+        "Move it to its account's folder, such as checking-1234, and sync.",
+    ),
+    (
+        "card_sign_unknown",
+        "A card's export does not show the sign of its charges, so its rows did not land",
+        "Set the connection's option card_charges, and sync.",
+    ),
     ("pending deferred budget", "The rest is still to be downloaded", None),
     (
         "balance unbalanced disagree follow",

@@ -1,6 +1,6 @@
 """Layer 1: the data against its manifest, over every row."""
 
-from pdpp_pipeline.checks.drift import null_rate_jumps
+from pdpp_pipeline.checks.drift import null_rate_jumps, nulls_of_one_type
 from pdpp_pipeline.checks.findings import Outcome, Problem, first_places
 from pdpp_pipeline.checks.stored import StoredStream
 from pdpp_pipeline.home.text import counted
@@ -57,6 +57,8 @@ def fields_populated(stream: StoredStream) -> Outcome:
         if rows and not filled
     ]
     problems = [*null_rate_jumps(stream), *issues_of(stream, "fields_populated"), *never]
+    told = {problem.field for problem in (*problems, *issues_of(stream, "required_present"))}
+    problems += {p.field: p for p in nulls_of_one_type(stream) if p.field not in told}.values()
     sparse = {field for field in declared.fields if declared.is_sparse(field)}
     notes = [
         f"{problem.field} is empty, as the manifest allows."

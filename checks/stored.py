@@ -9,19 +9,24 @@ from typing import TypeVar
 from pdpp_pipeline.checks.summaries import FileSummary, file_summaries
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol.manifest import Stream
+from pdpp_pipeline.protocol.messages import Start
 from pdpp_pipeline.store.lake import duck
 from pdpp_pipeline.store.lake.delta import Table
 from pdpp_pipeline.store.lake.digests import file_stamp
 from pdpp_pipeline.store.lake.layout import Layout, layout_of
 from pdpp_pipeline.store.lake.tables import Tables
+from pdpp_pipeline.store.ledger.cursors import stored_cursors
 from pdpp_pipeline.store.ledger.database import open_ledger
 from pdpp_pipeline.store.ledger.gaps import StoredGap, open_gaps
+from pdpp_pipeline.store.ledger.runs import latest_runs
 from pdpp_pipeline.store.ledger.streams import StreamFacts, stream_facts
 from pdpp_pipeline.store.ledger.summaries import remembered
 from pdpp_pipeline.store.ledger.totals import totals_revisions
 from pdpp_pipeline.store.ledger.years import stored_years
+from pdpp_pipeline.store.traces.store import Trace
 
 Entry = TypeVar("Entry")
+_RUNS_LOOKED_AT = 10
 
 
 class StoredConnection:
@@ -35,9 +40,19 @@ class StoredConnection:
             self.gaps = open_gaps(ledger)
             self.years = stored_years(ledger)
             self.totals_revisions = totals_revisions(ledger)
+            self.latest_runs = latest_runs(ledger, _RUNS_LOOKED_AT)
+            self.cursors = stored_cursors(ledger)
+        self._starts: dict[str, Start | None] = {}
         self.streams = {
             name: StoredStream(self, stream) for name, stream in connection.manifest.streams.items()
         }
+
+    def start_of(self, run_id: str) -> Start | None:
+        """None once the run's trace is pruned."""
+        if run_id not in self._starts:
+            trace = Trace(self.connection.home, run_id)
+            self._starts[run_id] = trace.start if trace.beside("start.json").exists() else None
+        return self._starts[run_id]
 
 
 @dataclass
@@ -64,6 +79,10 @@ class StoredStream:
     @cached_property
     def table(self) -> Table:
         return self.owner.tables.live(self.name)
+
+    @cached_property
+    def versions(self) -> Table:
+        return self.owner.tables.side(self.name, "versions")
 
     @cached_property
     def layout(self) -> Layout:
@@ -114,4 +133,6 @@ class StoredStream:
         home, name = self.connection.home, self.connection.name
         folder = table.path.relative_to(self.owner.tables.root).as_posix()
         marks = {file.path: f"{file_stamp(table, file)} {depends_on}" for file in table.files}
+        if not table.exists:
+            return []
         return list(remembered(home, name, f"{topic} {folder}", marks, kind, compute).values())

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pdpp_pipeline.cli.common import print_table, say, tell
+from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.store.account import OUTCOMES
@@ -14,8 +15,10 @@ from pdpp_pipeline.store.traces.store import Trace, file_chunks
 
 if TYPE_CHECKING:
     from pdpp_pipeline.checks.findings import Finding
+    from pdpp_pipeline.debugging.diagnosis.model import Diagnosis
 
 _STDERR_BYTES, _STDERR_LINES = 4000, 25
+_WARNINGS_TOLD = 4
 
 
 def run_document(result: RunResult, home: Home | None) -> dict[str, Any]:
@@ -69,18 +72,40 @@ def show_error(result: RunResult, home: Home | None) -> None:
             + "\n".join(f"    {x}" for x in error["stderr"].split("\n"))
         )
     if home and result.run_id and result.status == "failed":
+        if diagnosis := _diagnosis(Trace(home, result.run_id), []):
+            tell(f"Cause: {diagnosis.summary}\n  Next: {diagnosis.next_step}")
         tell(f"  `pdpp diagnose {result.run_id}` says whose fault it is.")
 
 
-def show_failing(findings: Iterable["Finding"]) -> None:
-    """After a run: the errors in full, and the number of warnings."""
+def show_failing(findings: Iterable["Finding"], trace: Trace | None = None) -> None:
+    """After a run: the errors, the first warnings, and the cause if `trace` did not itself fail."""
     failing = [finding for finding in findings if not finding.passed]
-    for finding in failing:
-        if finding.is_error:
-            tell(
-                f"Check {finding.check} fails on {finding.connection}.{finding.stream}:"
-                f" {finding.message}"
-            )
-            tell(f"  {finding.next_step}")
+    run_id = trace.run_id if trace else None
+
+    def urgency(finding: "Finding") -> tuple[int, bool, bool]:
+        is_news = any(at.run_id == run_id for p in finding.problems for at in p.positions)
+        return finding.rank, not is_news, finding.check == "coverage_declared"
+
+    alike: dict[tuple[str, str], list[Finding]] = {}
+    for finding in sorted(failing, key=urgency):
+        alike.setdefault((finding.check, finding.message), []).append(finding)
+    errors = sum(group[0].is_error for group in alike.values())
+    for group in list(alike.values())[: errors + _WARNINGS_TOLD]:
+        finding, names = group[0], ", ".join(f"{f.connection}.{f.stream}" for f in group)
+        verb = "fails" if finding.is_error else "warns"
+        tell(f"Check {finding.check} {verb} on {names}: {finding.message}\n  {finding.next_step}")
+    if trace and failing and (diagnosis := _diagnosis(trace, failing)):
+        tell(f"Cause: {diagnosis.summary}")
     if warnings := [finding for finding in failing if not finding.is_error]:
         tell(f"{counted(len(warnings), 'warning')}: see `pdpp audit {warnings[0].connection}`.")
+
+
+def _diagnosis(trace: Trace, findings: list["Finding"]) -> "Diagnosis | None":
+    """None unless the rules decide. A failure here must not hide the run's own result."""
+    from pdpp_pipeline.debugging.diagnosis.diagnosing import diagnose
+
+    try:
+        diagnosis = diagnose(trace, lambda _: findings)
+    except (PdppError, OSError):
+        return None
+    return None if diagnosis.category in (None, "unknown") else diagnosis

@@ -1,6 +1,5 @@
 """Why a field is null: in which way, since which run, and where to see it."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -27,7 +26,7 @@ CAUSES: dict[Cause, str] = {
     "rescued": "The value did not fit the column, and is kept in _rescued.",
 }
 _SAMPLES = 3
-_SMALLEST_JUMP, _STANDARD_ERRORS = 0.2, 3
+_SMALLEST_JUMP, _SMALLEST_FACTOR, _STANDARD_ERRORS = 0.2, 3, 3
 
 
 class Sample(Struct):
@@ -197,13 +196,28 @@ def _shares(
 
 
 def _onset(runs: list[RunShare]) -> str:
-    """The run where the rate jumped, if most nulls came from there on. Else the first with any."""
-    total, rows, nulls = sum(run.nulls for run in runs), 0, 0
+    """The run from which on the rate stands out most from that before, if most nulls came since.
+
+    Where no run does so beyond chance, it is the first with any.
+    """
+    all_rows, all_nulls = sum(run.rows for run in runs), sum(run.nulls for run in runs)
+    best, rows, nulls = (_STANDARD_ERRORS**2, next(r.run_id for r in runs if r.nulls)), 0, 0
     for run in runs:
-        if nulls and 2 * nulls < total:
-            usual = nulls / rows
-            noise = _STANDARD_ERRORS * math.sqrt(usual * (1 - usual) / run.rows)
-            if run.nulls / run.rows - usual > max(_SMALLEST_JUMP, noise):
-                return run.run_id
+        if rows and 2 * nulls < all_nulls and run.nulls:
+            usual, rate = nulls / rows, run.nulls / run.rows
+            # By itself, or with all later runs: the nulls may have stopped, or come in a trickle.
+            spans = (run.rows, run.nulls), (all_rows - rows, all_nulls - nulls)
+            if rate >= min(_SMALLEST_FACTOR * usual, usual + _SMALLEST_JUMP):
+                score = max(_chi_squared(rows, nulls, *span) for span in spans)
+                best = (score, run.run_id) if score > best[0] else best
         rows, nulls = rows + run.rows, nulls + run.nulls
-    return next(run.run_id for run in runs if run.nulls)
+    return best[1]
+
+
+def _chi_squared(rows: int, nulls: int, later_rows: int, later_nulls: int) -> float:
+    """How far a higher rate in the later rows is beyond chance."""
+    rise, rate = (
+        later_nulls / later_rows - nulls / rows,
+        (nulls + later_nulls) / (rows + later_rows),
+    )
+    return rise**2 / (rate * (1 - rate) * (1 / rows + 1 / later_rows)) if rise > 0 else 0

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from pdpp_pipeline.debugging.nulls import why_null
+from pdpp_pipeline.debugging.nulls import RunShare, _onset, why_null
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.store.traces.store import Trace
 from tests.support import INTEGER, MAYBE_TEXT, TEXT, record, stream
@@ -110,3 +110,17 @@ def test_names_stay_text_and_edge_cases_are_said(bench):
     assert (report.rescued, report.predictor.condition) == (2, "is_null is y")
     assert "No row has a value" in why_null(source.connection, "Odd Name", "value").remarks[0]
     assert why_null(source.connection, "Odd Name", "id").remarks == []
+
+
+@pytest.mark.parametrize(
+    ("shares", "began"),
+    [
+        ([(400, 1), (400, 0), (400, 57)], 3),
+        ([(20, 1), (400, 2), (400, 57), (400, 60)], 3),
+        ([(400, 1), (5, 0), *[(5, 1)] * 12], 3),
+        ([(400, 0), (400, 30), (400, 60)], 2),
+        ([(400, 40), (400, 45), (400, 57)], 1),
+    ],
+)
+def test_stray_nulls_are_not_the_onset(shares, began):
+    assert _onset([RunShare(str(n), *share) for n, share in enumerate(shares, 1)]) == str(began)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from pdpp_pipeline.checks.stderr import end_of_stderr, last_refusal, status_in
 from pdpp_pipeline.debugging.diagnosis.changes import Changes, changes_between
-from pdpp_pipeline.debugging.diagnosis.crash import Crash, crash_of, status_in
+from pdpp_pipeline.debugging.diagnosis.crash import Crash, crash_of
 from pdpp_pipeline.debugging.diagnosis.peers import Peer, failing_alike
 from pdpp_pipeline.debugging.diagnosis.symptoms import Symptom
 from pdpp_pipeline.debugging.spans.outline import Placed, failures, outline
@@ -26,6 +27,7 @@ class Case:
     trace: Trace
     result: RunResult
     symptoms: list[Symptom]  # Empty for a failed run, whose fault comes first.
+    all_symptoms: list[Symptom]  # Those of other checks too, which may explain the first.
 
     @cached_property
     def origin(self) -> Trace:
@@ -84,6 +86,20 @@ class Case:
             return status
         said = self.result.error and status_in(self.result.error.message)
         return said or (self.crash.http_status if self.crash else None)
+
+    @cached_property
+    def logged_status(self) -> int | None:
+        """Of the failed request that the log ends with, before any traceback."""
+        fault = self.result.error
+        if fault is None or self.ending.stop not in (None, "fault"):
+            return None
+        log = end_of_stderr(self.trace).partition("Traceback (most recent call last)")[0]
+        if fault.code == "unreadable_line" and self.ending.exit_code and self.trace.exists:
+            log = self.trace.line_at(fault.byte_offset or 0)[:1000].decode(errors="replace")
+        refusal = last_refusal(log)
+        # After a retry, an exit with status 0 says that the request went through.
+        is_final = refusal and (self.ending.exit_code or refusal.gave_up or not refusal.will_retry)
+        return refusal.status if refusal and is_final else None
 
     @cached_property
     def peers(self) -> list[Peer]:

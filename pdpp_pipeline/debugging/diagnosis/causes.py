@@ -29,6 +29,24 @@ VALUES_LOST = Cause(
     "The records keep their shape, but the connector loses or garbles what belongs in them.",
     f"Make the connector handle records like the cited one, add it as a fixture, {_RESYNC}",
 )
+KEYS_COLLIDE = Cause(
+    "transform_bug",
+    "connector",
+    "The connector gives different records the same key, so that one hides another.",
+    f"Give the stream a key that tells them apart, in the connector or in its manifest, {_RESYNC}",
+)
+UNIT_CHANGED = Cause(
+    "transform_bug",
+    "connector",
+    "A number has changed its unit, here or at the source, and the connector does not convert it.",
+    f"Compare the cited record with the source. Convert the field to its former unit, {_RESYNC}",
+)
+INPUT_UNKNOWN = Cause(
+    "schema_drift",
+    "source",
+    "The input has parts that the connector has no rule for. They are kept, and not yet read.",
+    "Update the connector, or teach it the part at the cited path, then run `pdpp sync {name}`.",
+)
 CRASHED = Cause(
     "transform_bug",
     "connector",
@@ -56,6 +74,41 @@ RECORDS_SHORT = Cause(
     "The run ended well, but did not bring the records that the source has or had.",
     "Check how the connector decides that a page is the last. `pdpp sync {name} --full --record`"
     " keeps a kit connector's replies.",
+)
+CURSOR_STUCK = Cause(
+    "pagination_or_version_drift",
+    "connector",
+    "The connector's cursor never advances, so each run starts from the same place.",
+    f"Make it send the position that it reached in STATE, {_RESYNC}",
+)
+DOWNLOAD_MISSING = Cause(
+    "auth_or_config_drift",
+    "source",
+    "The connector works, but a part of the data is in none of the files that it was given.",
+    "Download what is missing, put it with the other files, then run `pdpp sync {name}`.",
+    needs_owner=True,
+)
+PERIOD_WITHHELD = Cause(
+    "auth_or_config_drift",
+    "source",
+    "The connector works, but the source gave a shorter period than was asked for.",
+    "Backfill those years, get an export that has them, or accept the gap.",
+    needs_owner=True,
+)
+UNANSWERED = Cause(
+    "auth_or_config_drift",
+    "source",
+    "The connector asked for something, such as a code, and that was declined or not answered in"
+    " time. Nothing that is stored was refused.",
+    "Run `pdpp sync {name}` when you can answer, on the terminal or with `pdpp answer {name}`.",
+    needs_owner=True,
+)
+CODE_REFUSED = Cause(
+    "auth_or_config_drift",
+    "source",
+    "The sign-in stopped at its one-time code. The stored credentials need no change.",
+    "Run `pdpp sync {name}`, and answer with a fresh code.",
+    needs_owner=True,
 )
 NOT_SIGNED_IN = Cause(
     "auth_or_config_drift",
@@ -96,7 +149,7 @@ PROTOCOL_BROKEN = Cause(
 EXITED_EARLY = Cause(
     "protocol_violation",
     "connector",
-    "The connector exited as if all were well before its output was complete.",
+    "The connector exited before its output was complete.",
     "Make it send DONE, and wait for stdout to drain before it exits.",
 )
 FAILING_ALIKE = Cause(
@@ -120,8 +173,14 @@ LAKE_DAMAGED = Cause(
 SOURCE_DOWN = Cause(
     "platform_failure",
     "source",
-    "The source was down, out of reach, or limiting requests.",
+    "The source was down, or out of reach.",
     "Change nothing. Run `pdpp sync {name}` later.",
+)
+RATE_LIMITED = Cause(
+    "platform_failure",
+    "source",
+    "The source is limiting requests: the connector met its rate limit.",
+    "Change nothing. Run `pdpp sync {name}` later, or sync less often.",
 )
 CANCELLED = Cause(
     "unknown",

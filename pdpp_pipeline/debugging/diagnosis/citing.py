@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pdpp_pipeline.debugging.diagnosis.case import Case
+from pdpp_pipeline.debugging.diagnosis.codes import by_status
 from pdpp_pipeline.debugging.diagnosis.model import Cause, Evidence
 from pdpp_pipeline.debugging.diagnosis.symptoms import Symptom
 from pdpp_pipeline.debugging.excerpt import line_number
@@ -36,6 +37,8 @@ def evidence_of(case: Case, cause: Cause) -> Iterator[Evidence]:
         place = f" in {crash.place}" if crash.place else ""
         status = f", with HTTP {crash.http_status}" if crash.http_status else ""
         yield Evidence("stderr", f"Its stderr ends with {crash.exception}{place}{status}.")
+    if case.logged_status and cause is by_status(case.logged_status):
+        yield Evidence("stderr", f"Its log ends with HTTP {case.logged_status}.")
     if placed := case.failed_span or _span_of_first_symptom(case):
         yield _span(case, placed)
     if fault and cause.owner == "runtime" and case.peers:
@@ -51,7 +54,7 @@ def _check(case: Case, symptom: Symptom) -> Evidence:
         return Evidence("check", text, field=problem.field)
     trace = Trace(case.trace.home, place.run_id)
     line = line_number(trace, place.offset) if trace.exists else None
-    field = None if finding.check == "source_totals" else problem.field
+    field = None if finding.check in ("source_totals", "input_understood") else problem.field
     return Evidence("check", text, place.run_id, line, place.offset, field)
 
 

@@ -10,10 +10,14 @@ _CODES = {
         tls_untrusted ca_file_unusable not_gmail imap_disabled all_mail_hidden no_plans
         scope_not_supported not_in_cassette failed_download incomplete_export empty_archive
         damaged_archive unsupported_archive damaged_database damaged_pdf locked_pdf scanned_pdf
-        invalid_json invalid_mbox invalid_qfx ambiguous_dates single_sign_on_required""",
+        invalid_json invalid_mbox invalid_qfx ambiguous_dates single_sign_on_required
+        account_unknown card_sign_unknown""",
+    causes.DOWNLOAD_MISSING: """
+        missing_replies missing_shard refund_without_order unlisted_folder unfinished_archive
+        unfinished_channel statement_does_not_follow""",
     causes.NOT_STARTED: "not_started tool_missing",
     causes.API_CHANGED: "request_refused unexpected_reply listing_incomplete",
-    causes.SHAPE_CHANGED: "missing_column unknown_header unknown_pdf imap_reply_unreadable",
+    causes.SHAPE_CHANGED: "missing_column unknown_header unknown_pdf unknown_status imap_reply_unreadable",
     causes.DELIVERY_CHANGED: "malformed_delivery",
     causes.VALUES_LOST: "lines_unaccounted",
     causes.SOURCE_DOWN: """
@@ -24,25 +28,29 @@ _CODES = {
 }
 # Other people's connectors choose their own codes, so the words in a code count too.
 _WORDS = {
+    causes.CODE_REFUSED: "otp mfa 2fa totp",
     causes.API_CHANGED: "page paging pagination cursor version deprecated sunset",
     causes.NOT_SIGNED_IN: """
-        auth authentication unauthorized credential credentials login token session scope""",
+        auth authentication unauthorized credential credentials login token session scope 401""",
     causes.BADLY_SET_UP: "option config configuration input",
     causes.DELIVERY_CHANGED: "webhook",
     causes.SHAPE_CHANGED: "schema shape selector malformed",
-    causes.SOURCE_DOWN: "rate throttled outage network",
+    causes.RATE_LIMITED: "rate ratelimit throttled quota 429",
+    causes.SOURCE_DOWN: "outage network",
 }
 _HINTS = {"refresh_credentials": causes.NOT_SIGNED_IN, "update_selector": causes.SHAPE_CHANGED}
 _STATUSES = {
     causes.NOT_SIGNED_IN: (401, 403),
     causes.API_CHANGED: (400, 405, 406, 410, 415, 422, 426),
-    causes.SOURCE_DOWN: (408, 429, 500, 502, 503, 504),
+    causes.RATE_LIMITED: (429,),
+    causes.SOURCE_DOWN: (408, 500, 502, 503, 504),
 }
 _EXCEPTIONS = {
     causes.MACHINE_FAILED: "MemoryError ENOSPC ENOMEM EMFILE",
     causes.SOURCE_DOWN: """
         ConnectionError ConnectionRefusedError ConnectionResetError ConnectError ConnectTimeout
-        ReadTimeout URLError ECONNREFUSED ECONNRESET ENOTFOUND ETIMEDOUT""",
+        ReadTimeout TimeoutError RemoteDisconnected gaierror URLError
+        ECONNREFUSED ECONNRESET ENOTFOUND ETIMEDOUT""",
     causes.BADLY_SET_UP: "FileNotFoundError PermissionError ENOENT EACCES",
 }
 MISSING_MODULE = ("ImportError", "ModuleNotFoundError", "MODULE_NOT_FOUND", "ERR_MODULE_NOT_FOUND")
@@ -54,8 +62,10 @@ MISHANDLING = """
 
 
 def by_code(code: str | None, hint: str = "unknown") -> Cause | None:
-    words = (code or "").split("_")
-    return _listing(_CODES, [code or ""]) or _HINTS.get(hint) or _listing(_WORDS, words)
+    by_word = _listing(_WORDS, (code or "").lower().split("_"))
+    # Connectors send refresh_credentials for whatever stops a sign-in.
+    by_hint = None if by_word is causes.CODE_REFUSED else _HINTS.get(hint)
+    return _listing(_CODES, [code or ""]) or by_hint or by_word
 
 
 def by_status(status: int | None) -> Cause | None:

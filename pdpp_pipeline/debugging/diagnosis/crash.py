@@ -3,9 +3,10 @@
 import re
 from typing import NamedTuple
 
+from pdpp_pipeline.checks.stderr import end_of_stderr as end_of_stderr
+from pdpp_pipeline.checks.stderr import status_in
 from pdpp_pipeline.store.traces.store import Trace
 
-_TAIL_BYTES = 16_000
 _PYTHON = re.compile(
     r"^Traceback \(most recent call last\):\n(?P<frames>(?: .*\n)+)"
     r"(?:[\w.<>]+\.)?(?P<name>\w+)(?P<text>.*)",
@@ -26,26 +27,12 @@ _SYSTEM_ERRORS = {
 _ERRNO = re.compile(
     r"\bE(?:NOSPC|NOMEM|MFILE|CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|NOENT|ACCES)\b"
 )
-_STATUS = re.compile(
-    r"\b(?:HTTP(?: Error)?|status(?: code)?):? ([45]\d\d)\b"
-    r"|\b([45]\d\d) (?:Unauthorized|Forbidden|Gone|Too Many|Client Error|Server Error|Service Un)",
-    re.IGNORECASE,
-)
 
 
 class Crash(NamedTuple):
     exception: str
     place: str | None  # The innermost line of the connector's own code.
     http_status: int | None
-
-
-def end_of_stderr(trace: Trace, size: int = _TAIL_BYTES) -> str:
-    try:
-        with trace.stderr.open("rb") as file:
-            file.seek(max(trace.stderr.stat().st_size - size, 0))
-            return file.read().decode(errors="replace")
-    except FileNotFoundError:
-        return ""
 
 
 def crash_of(trace: Trace) -> Crash | None:
@@ -60,9 +47,3 @@ def crash_of(trace: Trace) -> Crash | None:
     system = [code for words, code in _SYSTEM_ERRORS.items() if words in last["text"]]
     name = [*system, *_ERRNO.findall(last["text"]), last["name"]][0]
     return Crash(name, place, status_in(last["text"]))
-
-
-def status_in(message: str) -> int | None:
-    """For connectors that give an HTTP status in no other way."""
-    match = _STATUS.search(message)
-    return int(match[1] or match[2]) if match else None

@@ -3,13 +3,16 @@
 import shlex
 from collections.abc import Callable, Iterable
 
+import msgspec
+
+from pdpp_pipeline.checks.audit import audited
+from pdpp_pipeline.checks.findings import Finding
 from pdpp_pipeline.debugging.diagnosis import causes
 from pdpp_pipeline.debugging.diagnosis.case import Case
 from pdpp_pipeline.debugging.diagnosis.citing import evidence_of
 from pdpp_pipeline.debugging.diagnosis.model import Diagnosis
 from pdpp_pipeline.debugging.diagnosis.rules import decide
 from pdpp_pipeline.debugging.diagnosis.symptoms import Symptom, answerable, symptoms_of
-from pdpp_pipeline.debugging.findings import Finding
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.locks import is_locked
@@ -22,27 +25,39 @@ from pdpp_pipeline.store.ledger.streams import stream_facts
 from pdpp_pipeline.store.results import RunResult
 from pdpp_pipeline.store.traces.store import Trace, sequence_of
 
-Audit = Callable[[Connection], Iterable[Finding]]
-_NULLS = ("null", "missing", "emptied", "null_rate_jump", "never_populated")
+_NULLS = ("null", "missing", "emptied", "null_rate_jump", "null_for_one_type", "never_populated")
 
 
-def diagnose(trace: Trace, audit: Audit) -> Diagnosis:
-    """The audit is asked only about a run that did not fail."""
+def diagnose(
+    trace: Trace,
+    audit: Callable[[Connection], Iterable[Finding]] = audited,
+    *,
+    check: str | None = None,
+    stream: str | None = None,
+) -> Diagnosis:
+    """Of the run's failure, or else of its worst finding. `check` and `stream` choose a finding."""
     result = _result(trace)
+    asked = " on ".join(filter(None, [check or "A check", stream])) if check or stream else ""
+    if asked:
+        result = msgspec.structs.replace(result, error=None)
     loaded = load_connections(trace.home, [trace.connection])[trace.connection]
     connection = loaded if isinstance(loaded, Connection) else None
     symptoms: list[Symptom] = []
+    failing: list[Symptom] = []
     if result.error is None:
         if not isinstance(loaded, Connection):
             raise loaded
-        failing = _symptoms(loaded, audit)
-        if not (symptoms := answerable(failing, trace.run_id)):
-            return _clean_bill(trace, result, failing)
-    case = Case(connection, trace, result, symptoms)
+        failing = _symptoms(loaded, audit(loaded))
+        chosen = [symptom for symptom in failing if _is_asked_for(symptom.finding, check, stream)]
+        if not (symptoms := answerable(chosen, trace.run_id)):
+            return _no_fault(trace, result, chosen, asked)
+    case = Case(connection, trace, result, symptoms, answerable(failing, trace.run_id))
     cause = decide(case)
     step = cause.next_step.format(name=trace.connection, run=case.origin.run_id)
-    if cause is causes.UNDECIDED_FINDING:
+    if symptoms and cause is causes.UNDECIDED_FINDING:
         step = symptoms[0].finding.next_step or step
+    elif symptoms and cause.needs_owner:
+        step = symptoms[0].finding.explanation
     guide = connection.cwd / "AGENTS.md" if connection else None
     return Diagnosis(
         run_id=trace.run_id,
@@ -54,7 +69,14 @@ def diagnose(trace: Trace, audit: Audit) -> Diagnosis:
         reproduce=_command(trace.home, _reproduction(case)),
         agents_md=str(guide.resolve()) if guide and guide.is_file() else None,
         last_good_run=case.last_good.run_id if case.last_good else None,
+        needs_owner=cause.needs_owner,
     )
+
+
+def _is_asked_for(finding: Finding, check: str | None, stream: str | None) -> bool:
+    """No run answers for coverage_declared, so that one counts only when it is named."""
+    is_check = finding.check == check if check else finding.check != "coverage_declared"
+    return is_check and stream in (None, finding.stream, table_name(finding.stream))
 
 
 def _result(trace: Trace) -> RunResult:
@@ -67,22 +89,22 @@ def _result(trace: Trace) -> RunResult:
     return RunResult(run_id=trace.run_id, connection=trace.connection, status="failed", error=fault)
 
 
-def _symptoms(connection: Connection, audit: Audit) -> list[Symptom]:
-    findings = audit(connection)
+def _symptoms(connection: Connection, findings: Iterable[Finding]) -> list[Symptom]:
     with open_ledger(connection.home, connection.name) as ledger:
         return symptoms_of(findings, stream_facts(ledger), latest_runs(ledger, 1)[0].run_id)
 
 
-def _clean_bill(trace: Trace, result: RunResult, later: list[Symptom]) -> Diagnosis:
+def _no_fault(trace: Trace, result: RunResult, later: list[Symptom], asked: str) -> Diagnosis:
     ended = "succeeded" if result.status == "succeeded" else "was partial"
     step = "There is nothing to do."
     if later:
         step = f"A check fails because of a later run: `pdpp diagnose {later[0].runs[0]}`."
+    summary = f"The run {ended}, and no check that fails now points at it."
     return Diagnosis(
         run_id=trace.run_id,
         category=None,
         owner=None,
-        summary=f"The run {ended}, and no check that fails now points at it.",
+        summary=f"{asked} does not fail because of this run." if asked else summary,
         next_step=step,
     )
 

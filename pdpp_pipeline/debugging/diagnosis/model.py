@@ -23,6 +23,7 @@ class Cause(NamedTuple):
     owner: Owner
     summary: str
     next_step: str  # {name} is the connection, and {run} the run.
+    needs_owner: bool = False  # Nothing is broken: the data's owner has something to do.
 
 
 class Evidence(Struct):
@@ -52,9 +53,12 @@ class Diagnosis(Struct, kw_only=True):
     reproduce: str | None = None
     agents_md: str | None = None
     last_good_run: str | None = None
+    needs_owner: bool = False
 
     @property
     def blame(self) -> str:
+        if self.needs_owner:
+            return "yours to do"
         if self.category == "unknown":
             return f"look first at the {self.owner}"
         return f"owner: {self.owner}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from pdpp_pipeline.debugging.findings import Finding, Problem
+from pdpp_pipeline.checks.findings import Finding, Problem
 from pdpp_pipeline.store.ledger.streams import Place, StreamFacts
 from pdpp_pipeline.store.traces.store import sequence_of
 
@@ -27,10 +27,12 @@ def symptoms_of(
     """Errors first. One that points at no run is put down to the latest."""
     symptoms = []
     for finding in sorted(findings, key=lambda finding: not finding.is_error):
-        for problem in finding.problems if finding.check != "coverage_declared" else ():
+        for problem in finding.problems:
             runs = sorted({place.run_id for place in problem.positions}, key=sequence_of)
             if problem.kind in _ABSENCES and (full := facts[finding.stream].last_full):
                 runs = [full.run_id]
+            elif not runs and finding.check == "volume_steady" and problem.id:
+                runs = [problem.id]  # The run whose log ends with a refusal.
             symptoms.append(Symptom(finding, problem, runs or [latest_run]))
     return symptoms
 
