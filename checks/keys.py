@@ -176,7 +176,7 @@ def _merges(layout: Layout, former: dict[str, tuple[str, ...]]) -> Iterator[str]
 
 
 def _are_different(layout: Layout) -> str:
-    """SQL that is true where `old` and `new` are plainly two things, and not one that was edited."""
+    """SQL that holds where `old` and `new` are plainly two things, and not one that was edited."""
     columns = [c for c in layout.columns if c.field not in layout.primary_key]
 
     def any_of(chosen: list[Column], operator: str) -> str:
@@ -201,12 +201,12 @@ def _are_different(layout: Layout) -> str:
         and not has_word(c.field, _STATUS)
     ]
     differing, same = f"({number_of('<>')})", f"({number_of('=')})"
+    nearly_all = f"greatest({_FEWEST_DIFFERING}, {_SHARE_DIFFERING} * ({differing} + {same}))"
     same_birth = any_of([c for c in births if c.kind != "date"], "=")
     return f"""NOT {any_of(revisions, "<")} AND (
         {any_of(births, "<>")}
         OR ({any_of(times, "<>")} AND {differing} >= greatest({same}, 1))
-        OR ({differing} >= greatest({_FEWEST_DIFFERING}, {_SHARE_DIFFERING} * ({differing} + {same}))
-            AND NOT {same_birth} AND NOT {any_of(modified, "<")}))"""
+        OR ({differing} >= {nearly_all} AND NOT {same_birth} AND NOT {any_of(modified, "<")}))"""
 
 
 def _names_creation(field: str) -> bool:

@@ -201,7 +201,8 @@ def _onset(runs: list[RunShare]) -> str:
     Where no run does so beyond chance, it is the first with any.
     """
     all_rows, all_nulls = sum(run.rows for run in runs), sum(run.nulls for run in runs)
-    best, rows, nulls = (_STANDARD_ERRORS**2, next(r.run_id for r in runs if r.nulls)), 0, 0
+    best = float(_STANDARD_ERRORS**2), next(run.run_id for run in runs if run.nulls)
+    rows = nulls = 0
     for run in runs:
         if rows and 2 * nulls < all_nulls and run.nulls:
             usual, rate = nulls / rows, run.nulls / run.rows

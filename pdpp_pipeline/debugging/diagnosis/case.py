@@ -87,6 +87,14 @@ class Case:
         said = self.result.error and status_in(self.result.error.message)
         return said or (self.crash.http_status if self.crash else None)
 
+    @property
+    def ends_in_mid_line(self) -> bool:
+        """Also where only the last line's newline is missing."""
+        fault = self.result.error
+        if fault and fault.code == "no_done" and fault.byte_offset and self.trace.exists:
+            return bool(self.trace.line_at(fault.byte_offset - 1))
+        return fault is not None and fault.code == "cut_off"
+
     @cached_property
     def logged_status(self) -> int | None:
         """Of the failed request that the log ends with, before any traceback."""

@@ -17,7 +17,8 @@ _CODES = {
         unfinished_channel statement_does_not_follow""",
     causes.NOT_STARTED: "not_started tool_missing",
     causes.API_CHANGED: "request_refused unexpected_reply listing_incomplete",
-    causes.SHAPE_CHANGED: "missing_column unknown_header unknown_pdf unknown_status imap_reply_unreadable",
+    causes.SHAPE_CHANGED: """
+        missing_column unknown_header unknown_pdf unknown_status imap_reply_unreadable""",
     causes.DELIVERY_CHANGED: "malformed_delivery",
     causes.VALUES_LOST: "lines_unaccounted",
     causes.SOURCE_DOWN: """

@@ -79,7 +79,7 @@ def _of_fault(case: Case, fault: Fault) -> Cause:
         return causes.UNANSWERED
     if fault.code in _SILENT_ENDS and ending.exit_code in _KILLS:
         return causes.MACHINE_FAILED
-    if fault.code == "cut_off" and not crash:
+    if case.ends_in_mid_line and not crash:
         return causes.EXITED_EARLY
     if fault.code in _SILENT_ENDS and not ending.exit_code:
         return logged or causes.EXITED_EARLY

@@ -19,10 +19,11 @@ _DURATION = re.compile(r"([\d.]+)(ns|[uµμ]s|ms|s|m|h)")
 _NANOSECONDS = {"ns": 1, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
 
 
-def ingest(otlp: bytes) -> None:
+def ingest(otlp: bytes) -> bytes:
+    """Returns the reply, which may reject some spans."""
     url, dataset, headers = _account()
     headers |= {"X-Axiom-Dataset": dataset, "Content-Type": "application/x-protobuf"}
-    ask("Axiom", VARIABLE, "POST", f"{url}/v1/traces", content=otlp, headers=headers)
+    return ask("Axiom", VARIABLE, "POST", f"{url}/v1/traces", content=otlp, headers=headers).content
 
 
 def fetch_spans(run_id: str) -> list[Span]:

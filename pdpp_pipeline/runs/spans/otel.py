@@ -1,8 +1,14 @@
 """Stored spans through OpenTelemetry's own exporters. Only `export` imports this."""
 
+from contextlib import suppress
+
+import requests
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.exporter.zipkin.json import ZipkinExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
@@ -11,10 +17,12 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from pdpp_pipeline import __version__
 from pdpp_pipeline.errors import PdppError
+from pdpp_pipeline.home.text import counted, printable
 from pdpp_pipeline.runs.spans import axiom
 from pdpp_pipeline.runs.spans.model import FETCH, RUN_ID, SERVICE, Span
 
 _RESOURCE = Resource({"service.name": SERVICE, "service.version": __version__})
+_REASON_CHARS = 300
 _SCOPE = InstrumentationScope("pdpp_pipeline", __version__)
 
 
@@ -22,19 +30,43 @@ def send(spans: list[Span], run_id: str, target: str) -> None:
     readable = [_readable(span, run_id) for span in spans]
     if target == "axiom":
         # Not by the OTLP exporter, which would add the headers that are meant for a collector.
-        axiom.ingest(encode_spans(readable).SerializeToString())
+        reply = axiom.ingest(encode_spans(readable).SerializeToString())
+        _require_all_taken("Axiom", reply, len(spans))
         return
+    replies = [b""]
     try:
-        exporter: SpanExporter = OTLPSpanExporter() if target == "otlp" else ZipkinExporter()
+        # The OTLP exporter takes any HTTP 200 for success, so a hook keeps the reply.
+        session = requests.Session()
+        session.hooks["response"].append(lambda response, **_: replies.append(response.content))
+        exporter: SpanExporter = (
+            OTLPSpanExporter(session=session) if target == "otlp" else ZipkinExporter()
+        )
         outcome = exporter.export(readable)
         exporter.shutdown()
     except Exception as error:  # They raise whatever their HTTP client does.
         problem = f"could not be reached ({type(error).__name__})"
     else:
         if outcome is SpanExportResult.SUCCESS:
+            _require_all_taken("The collector", replies[-1], len(spans))
             return
         problem = "did not take them"
     raise PdppError(f"The collector {problem}. Check OTEL_EXPORTER_{target.upper()}_ENDPOINT.")
+
+
+def _require_all_taken(receiver: str, reply: bytes, sent: int) -> None:
+    """OTLP reports rejected spans in the `partial_success` of a reply with HTTP 200."""
+    response = ExportTraceServiceResponse()
+    with suppress(DecodeError, json_format.ParseError, UnicodeDecodeError):
+        if reply.startswith(b"{"):
+            json_format.Parse(reply, response, ignore_unknown_fields=True)
+        else:
+            response.ParseFromString(reply)
+    if rejected := response.partial_success.rejected_spans:
+        why = printable(response.partial_success.error_message[:_REASON_CHARS]).rstrip(". ")
+        raise PdppError(
+            f"{receiver} rejected {rejected:,} of {counted(sent, 'span')}:"
+            f" {why or 'it gave no reason'}. Look at its limits and its log."
+        )
 
 
 def _readable(span: Span, run_id: str) -> ReadableSpan:
