@@ -4,6 +4,7 @@ from typing import get_args
 
 import click
 
+from pdpp_pipeline.api.syncing import show_in_dagster
 from pdpp_pipeline.cli.common import home_option, named_connection, say
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.connection import Connection, suggestion
@@ -35,6 +36,7 @@ def accept(
     add_acceptance(
         connection, check=check, stream=stream, field=field, id=identifier, reason=reason
     )
+    show_in_dagster(named_connection(name))  # Loaded again, with the acceptance.
 
 
 def add_acceptance(connection: Connection, **entry: str | None) -> None:

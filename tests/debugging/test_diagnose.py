@@ -12,7 +12,6 @@ import pytest
 from pdpp_pipeline.assets.collection import Caller
 from pdpp_pipeline.assets.in_process import run_in_process
 from pdpp_pipeline.assets.instance import open_instance
-from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.debugging.diagnosis.crash import crash_of
 from pdpp_pipeline.debugging.diagnosis.diagnosing import diagnose
 from pdpp_pipeline.home.settings.adding import add_connection
@@ -59,7 +58,7 @@ def source(bench):
 @pytest.fixture
 def judged(bench):
     def judged(result):
-        diagnosis = diagnose(Trace(bench.home, result.run_id), audit)
+        diagnosis = diagnose(Trace(bench.home, result.run_id))
         assert PRIVATE not in msgspec.json.encode(diagnosis).decode()
         return diagnosis
 
@@ -277,7 +276,7 @@ def test_a_failed_run_in_dagster_shows_the_diagnosis(bench, source, monkeypatch)
     shown = failure.dagster_event.step_failure_data.user_failure_data
     assert "transform_bug (owner: connector)" in shown.description
     assert "KeyError in connector.py" in str(shown.metadata["evidence"])
-    assert shown.metadata["sandbox"].value.endswith(f":3001/pdpp/runs/{caller.result.run_id}")
+    assert f":3001/pdpp/runs/{caller.result.run_id}?" in shown.metadata["sandbox"].value
 
 
 def test_the_command_and_the_command_that_it_prints(bench, source):
