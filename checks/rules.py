@@ -1,7 +1,6 @@
-"""A stream's pandera schema, made from the manifest, and the rows that break it."""
+"""What a manifest asks of a stream's rows, rule by rule, and which rows break each rule."""
 
 import json
-import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -35,6 +34,8 @@ class Rule:
     column: str
     broken: Callable[[pa.Table], Mask]
     needs_values: bool = False  # Otherwise the column's nulls are all that it looks at.
+    keywords: Json | None = None  # The JSON Schema of a rule about plain values.
+    forbids_nulls: bool = False  # No sound row has a null in the column, not even by absence.
 
 
 def rules_of(stream: Stream, layout: Layout) -> list[Rule]:
@@ -49,40 +50,6 @@ def rules_of(stream: Stream, layout: Layout) -> list[Rule]:
         if column.field in stream.fields:
             rules += _field_rules(stream, column)
     return rules
-
-
-def broken_rules(rules: list[Rule], rows: pa.Table) -> Iterator[tuple[Rule, Mask]]:
-    """Every row is judged. pandera's own index of failures is unreliable, so take its masks."""
-    import pandera.pyarrow as pandera
-    from pandera.errors import SchemaErrors
-
-    # pandera's objects form cycles, which would keep the rows until Python collects those.
-    lent = weakref.ref(rows)
-
-    def as_check(number: int, rule: Rule) -> Any:
-        return pandera.Check(
-            lambda _: pc.invert(rule.broken(lent())),
-            name=str(number),
-            ignore_na=False,
-            n_failure_cases=1,
-        )
-
-    checks: dict[str, list[Any]] = {}
-    for number, rule in enumerate(rules):
-        checks.setdefault(rule.column, []).append(as_check(number, rule))
-    # pandera reads a name such as ^a.*$ as a pattern, so its columns go by number.
-    aliases = {name: f"c{index}" for index, name in enumerate(checks)}
-    schema = pandera.DataFrameSchema(
-        {aliases[name]: pandera.Column(checks=own, nullable=True) for name, own in checks.items()}
-    )
-    try:
-        schema.validate(pa.table({aliases[name]: rows[name] for name in checks}), lazy=True)
-    except SchemaErrors as errors:
-        for error in errors.schema_errors:
-            if error.check_output is None:
-                raise  # The check itself failed to run, which must not pass for a result.
-            passed = error.check_output.lazy().collect().to_native()["check_output"]
-            yield rules[int(error.check.name)], pc.invert(passed)
 
 
 def lists(names: pa.ChunkedArray, field: str) -> Mask:
@@ -108,11 +75,12 @@ def _field_rules(stream: Stream, column: Column) -> Iterator[Rule]:
         yield listed_in("_absent", "required_present", "missing")
     if not validator(schema, stream.schema).is_valid(None):
         check = "required_present" if is_required else "values_match_schema"
-        yield Rule(check, "null", field, name, sent_as_null)
+        yield Rule(check, "null", field, name, sent_as_null, forbids_nulls=is_required)
     if column.kind not in ("date-time", "date"):
         for kind, constraints in _constraints_by_kind(schema).items():
             broken = _breaks(column, constraints, stream.schema)
-            yield Rule("values_match_schema", kind, field, name, broken, needs_values=True)
+            keywords = None if column.kind == "json" else constraints
+            yield Rule("values_match_schema", kind, field, name, broken, True, keywords)
 
 
 def _constraints_by_kind(schema: Json) -> dict[str, Json]:

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pdpp_pipeline.checks.findings import FIRST_PLACES, first_places
-from pdpp_pipeline.checks.rules import BAD_FORMAT, RESCUED, WRONG_TYPE, broken_rules, rules_of
+from pdpp_pipeline.checks.rules import BAD_FORMAT, RESCUED, WRONG_TYPE, rules_of
+from pdpp_pipeline.checks.schema import broken_rules
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.protocol.schemas import validator
@@ -94,7 +95,7 @@ def summarize(
 
     def chunks() -> Iterator[pa.Table]:
         for index, (file, footer) in enumerate(zip(files, footers, strict=True)):
-            for chunk in table.chunks(file, sorted(wanted | footer.unsettled)):
+            for chunk in table.chunks(file, sorted(wanted | footer.to_count)):
                 rescued = _Rescued(layout, chunk)
                 _note_chunk(summaries[index], layout, chunk, footer, rescued)
                 columns = {name: chunk[name] for name in sorted(wanted - {"_rescued", "_emptied"})}
@@ -105,13 +106,13 @@ def summarize(
         relevant = [
             r for r in rules if r.column in has_nulls or rows[r.column].null_count < len(rows)
         ]
-        for rule, mask in broken_rules(relevant, rows):
+        for rule, mask in broken_rules(relevant, rows, layout.schema):
             broken = rows.select([_FILE, "_run_id", "_offset"]).filter(mask)
             for index in broken[_FILE].unique().to_pylist():
                 own = broken.filter(pc.equal(broken[_FILE], index))
                 summaries[index].note(rule.check, rule.kind, rule.field, own)
     for summary, footer in zip(summaries, footers, strict=True):
-        _add_settled_nulls(summary, layout, footer)
+        _add_footer_nulls(summary, layout, footer)
     return {file.path: summary for file, summary in zip(files, summaries, strict=True)}
 
 
@@ -122,7 +123,7 @@ class _Footer:
     is_one_run: bool
 
     @property
-    def unsettled(self) -> set[str]:
+    def to_count(self) -> set[str]:
         """The columns whose nulls cannot be shared out among the runs without reading them."""
         return {
             name
@@ -194,7 +195,7 @@ def _note_chunk(
         summary.runs.setdefault(run_id, RunFill()).rows += count
     for column in layout.columns:
         empty: Counter[str] = Counter()
-        if column.name in footer.unsettled:
+        if column.name in footer.to_count:
             empty.update(_tally(run_ids.filter(chunk[column.name].is_null())))
         if column.field in rescued.misfits:
             empty.subtract(_tally(run_ids.take(rescued.misfits[column.field])))
@@ -209,9 +210,9 @@ def _note_chunk(
             summary.note("fields_populated", "emptied", field, emptied)
 
 
-def _add_settled_nulls(summary: FileSummary, layout: Layout, footer: _Footer) -> None:
+def _add_footer_nulls(summary: FileSummary, layout: Layout, footer: _Footer) -> None:
     for column in layout.columns:
-        if (nulls := footer.nulls[column.name]) and column.name not in footer.unsettled:
+        if (nulls := footer.nulls[column.name]) and column.name not in footer.to_count:
             for run in summary.runs.values():
                 share = nulls if footer.is_one_run else run.rows
                 run.empty[column.field] = run.empty.get(column.field, 0) + share

@@ -6,7 +6,8 @@ import random
 import pyarrow as pa
 import pytest
 
-from pdpp_pipeline.checks.rules import Rule, broken_rules
+from pdpp_pipeline.checks.rules import Rule
+from pdpp_pipeline.checks.schema import broken_rules
 from pdpp_pipeline.protocol import quick
 from pdpp_pipeline.store.lake import landing, merge, resolution, spool, values, writer
 from pdpp_pipeline.store.lake.layout import Column
@@ -82,11 +83,11 @@ def test_an_audit_lets_go_of_each_chunk_without_the_garbage_collector():
 
     gc.disable()
     try:
-        list(broken_rules([], pa.table({})))  # Whatever pandera's import allocates.
+        list(broken_rules([], pa.table({}), pa.schema({})))  # Whatever pandera's import allocates.
         before = pa.total_allocated_bytes()
         for last in (1, None):
             rows = pa.table({"a": [*range(100_000), last]})
-            broken = broken_rules([Rule("check", "null", "a", "a", is_null)], rows)
+            broken = broken_rules([Rule("check", "null", "a", "a", is_null)], rows, rows.schema)
             assert len(list(broken)) == (last is None)
         del rows
         assert pa.total_allocated_bytes() - before < 100_000
