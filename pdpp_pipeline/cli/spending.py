@@ -1,0 +1,108 @@
+"""`pdpp spending`."""
+
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pdpp_pipeline.cli import common
+from pdpp_pipeline.cli.common import home_option, json_option
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from pdpp_pipeline.joins.payments.answers import Period
+    from pdpp_pipeline.joins.tables import Joined
+
+_BAR_WIDTH = 30
+_LARGEST = 25
+
+
+def period_of(
+    joined: "Joined", first: str | None, last: str | None
+) -> tuple["Period", tuple["datetime | None", "datetime | None"]]:
+    """As days, and as the instants at which they begin."""
+    from pdpp_pipeline.joins.payments.answers import Period
+    from pdpp_pipeline.reading.timeline import owners_zone, span_of
+
+    span = span_of(first, last or first, owners_zone(joined, "UTC"))
+    return Period(*(bound.date() if bound else None for bound in span)), span
+
+
+@click.command()
+@click.argument("first", required=False, metavar="[FROM")
+@click.argument("last", required=False, metavar="[TO]]")
+@click.option(
+    "--by",
+    type=click.Choice(["month", "year", "merchant", "category", "account"]),
+    default="month",
+    show_default=True,
+)
+@click.option("--merchant", metavar="TEXT", help="Only merchants whose name holds this.")
+@click.option("--category", metavar="TEXT", help="Only categories whose name holds this.")
+@click.option("--all", "show_all", is_flag=True, help=f"Show more than the largest {_LARGEST}.")
+@json_option
+@home_option
+def spending(
+    first: str | None,
+    last: str | None,
+    by: str,
+    merchant: str | None,
+    category: str | None,
+    show_all: bool,
+    as_json: bool,
+) -> None:
+    """Show spending by month, merchant or category.
+
+    It is purchases and fees less refunds, each counted once, without transfers and card payments.
+    FROM and TO are each a day, a month or a year: 2025-03-14, 2025-03 or 2025.
+    """
+    from pdpp_pipeline.joins.payments import answers
+    from pdpp_pipeline.joins.tables import Joined
+
+    joined = Joined(common.current_home())
+    period, span = period_of(joined, first, last)
+    with joined.open(*answers.TABLES) as db:
+        rows = answers.spending_by(db, by, period, merchant, category)
+        notes = joined.notes(["payments"], *span) + answers.left_out_of_spending(db, period)
+        has_accounts = bool(answers.select(db, "FROM payment_accounts LIMIT 1"))
+    if not has_accounts:
+        notes.append("Spending needs a bank or a budget. Add one with `pdpp add`, and sync it.")
+    if as_json:
+        gaps = joined.gaps(["payments"], *span)
+        common.print_json({"by": by, "data": rows, "gaps": gaps, "notes": notes})
+        return
+    for number, (_, group) in enumerate(groupby(rows, lambda row: row["currency"])):
+        if number:
+            common.say()
+        _print_chart(by, list(group), show_all or by in ("month", "year"))
+    if not rows:
+        common.say("No spending was found.")
+    for note in notes:
+        common.tell(note)
+
+
+def _print_chart(by: str, rows: list[dict[str, Any]], show_all: bool) -> None:
+    from pdpp_pipeline.joins.payments.answers import money
+
+    currency = rows[0]["currency"]
+    shown = rows if show_all else rows[:_LARGEST]
+    most = max(1, *(row["spent"] for row in shown))
+    lines = [
+        (row["name"] or f"(no {by})", row["spent"], row["payments"], _bar(row["spent"] / most))
+        for row in shown
+    ]
+    if rest := rows[len(shown) :]:
+        lines.append((f"({len(rest):,} more)", sum(row["spent"] for row in rest), None, ""))
+    lines.append(("total", sum(row["spent"] for row in rows), None, ""))
+    width = max(len(money(spent, currency)) for _, spent, *_ in lines)
+    common.print_table(
+        [by, "spent".rjust(width), "payments", ""],
+        ([name, money(spent, currency).rjust(width), *more] for name, spent, *more in lines),
+        colour=False,
+    )
+
+
+def _bar(share: float) -> str:
+    whole, eighths = divmod(round(max(share, 0) * _BAR_WIDTH * 8), 8)
+    return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()

@@ -1,0 +1,133 @@
+"""Reads each shop's orders and the payments that may be its charges, and stores what ties them."""
+
+import re
+from collections import defaultdict
+from functools import cache
+
+from duckdb import DuckDBPyConnection as Database
+
+from pdpp_pipeline.joins.payments.orders import Charge, Line, Order, Shop, open_lines
+from pdpp_pipeline.joins.payments.scratch import append, fetch, store
+
+_ORDERS = """
+CREATE OR REPLACE TEMP TABLE shop_orders AS
+SELECT row_number() OVER (ORDER BY connection, date, id, key)::INTEGER AS number, connection,
+    stream, key, id, date, upper(currency) AS currency, payment_method,
+    coalesce(digital, false) AS digital,
+    minor_units(amount, unit, upper(currency)) AS amount, descriptors, digital_descriptors
+FROM "order" WHERE date IS NOT NULL
+"""
+
+# The shop's own charges replace an order's lines. An order without lines is one line.
+_LINES = """
+WITH orders AS (FROM shop_orders WHERE connection = $1), charges AS (
+    SELECT number, c.date, signed(minor_units(c.amount, unit, currency), sign) AS amount
+    FROM order_charge AS c JOIN orders AS o ON o.connection = c.connection AND id = order_id
+), items AS (
+    SELECT number, coalesce(ship_date, date), -minor_units(l.amount, unit, currency), parcel
+    FROM order_line AS l JOIN orders AS o ON o.connection = l.connection AND id = order_id
+), lines(number, date, amount, parcel, is_charge) AS (
+    SELECT *, NULL, true FROM charges
+    UNION ALL SELECT *, false FROM items
+        WHERE number NOT IN (SELECT number FROM charges WHERE amount < 0)
+    UNION ALL SELECT number, date, -amount, NULL, false FROM orders WHERE number NOT IN (
+        SELECT number FROM items UNION ALL SELECT number FROM charges WHERE amount < 0)
+    UNION ALL SELECT number, r.date, abs(minor_units(r.amount, unit, currency)), NULL, false
+        FROM order_refund AS r JOIN orders AS o ON o.connection = r.connection AND id = order_id
+        WHERE number NOT IN (SELECT number FROM charges WHERE amount > 0)
+)
+SELECT number, day_number(date), amount, parcel, is_charge FROM lines
+WHERE amount <> 0 AND date IS NOT NULL ORDER BY ALL
+"""
+
+_CHARGES = """
+SELECT payment, m.account, m.first_day, m.amount, currency,
+    coalesce(regexp_matches(m.text, $2, 'i'), false), concat_ws(' ', m.text, b.memo, e.memo)
+FROM movements AS m JOIN money_accounts USING (account) JOIN money_rows AS b ON b.row = payment
+LEFT JOIN money_rows AS e ON e.row = entry
+WHERE (regexp_matches(m.text, $1, 'i') AND NOT m.is_transfer
+    AND coalesce(m.cue, '') NOT IN ('card_payment', 'transfer', 'person')
+    AND (m.cue IS DISTINCT FROM 'income' OR m.amount < 0)
+    AND payment NOT IN (SELECT payment FROM surplus WHERE cause IS NOT NULL)
+    AND payment NOT IN (SELECT payment FROM order_links))
+    OR payment IN (SELECT payment FROM members JOIN joined ON one = row WHERE other < 0)
+ORDER BY payment
+"""
+
+# A budget's account stands in for the bank's on days that the bank's files do not cover.
+_CARDS = """
+WITH cards AS (
+    SELECT digits, account FROM money_accounts WHERE digits IS NOT NULL
+    UNION SELECT card, account FROM movements WHERE card IS NOT NULL
+)
+FROM cards
+UNION SELECT digits, entry_account FROM cards JOIN account_links ON bank_account = account
+UNION SELECT digits, bank_account FROM cards JOIN account_links ON entry_account = account
+"""
+_DECIDED = "SELECT payment, -other FROM {} JOIN members ON row = one WHERE other < 0 ORDER BY ALL"
+_VOUCHER = re.compile(r"gift|points|reward|voucher|promotion|balance|store credit", re.IGNORECASE)
+_CARD = re.compile(
+    r"visa|master|amex|american|discover|debit|credit card|store card", re.IGNORECASE
+)
+
+
+def number_orders(db: Database) -> None:
+    db.execute(_ORDERS)
+
+
+def link_orders(db: Database) -> None:
+    """Makes `order_links`, `loose_charges` and `loose_orders`."""
+    store(db, "order_links", "payment INTEGER, number INTEGER, certainty TEXT, reason TEXT", ())
+    store(db, "loose_charges", "payment INTEGER, is_tied BOOLEAN", ())
+    store(db, "loose_orders", "number INTEGER, day INTEGER, amount BIGINT, is_ours BOOLEAN", ())
+    cards: dict[str, set[int]] = defaultdict(set)
+    for digits, account in fetch(db, _CARDS):
+        cards[digits].add(account)
+    kept_apart = set(fetch(db, _DECIDED.format("kept_apart")))
+    shops = """SELECT list(DISTINCT connection), descriptors, digital_descriptors FROM shop_orders
+        WHERE descriptors IS NOT NULL GROUP BY ALL ORDER BY 2, 3"""
+    # Two accounts at one shop compete for the same charges.
+    for connections, *descriptors in fetch(db, shops):
+        orders = {n: o for name in sorted(connections) for n, o in _orders(db, name).items()}
+        charges = [Charge(*row) for row in fetch(db, _CHARGES, *descriptors)]
+        shop = Shop(orders.values(), charges, cards, kept_apart)
+        for payment, number in fetch(db, _DECIDED.format("joined")):
+            if number in orders:
+                shop.link_by_owner(payment, orders[number])
+        shop.match()
+        append(db, "order_links", shop.links)
+        loose = [(c.payment, False) for c in shop.unlinked.values() if not c.is_digital]
+        append(db, "loose_charges", loose + [(payment, True) for payment in shop.tied])
+        paid = {link.order for link in shop.links}
+        append(
+            db,
+            "loose_orders",
+            (
+                (order.number, lines[-1].day, sum(x.amount for x in lines), shop.may_be_ours(order))
+                for order in orders.values()
+                if (lines := open_lines(order.lines))
+                and not (order.only_voucher or (order.has_voucher and order.number in paid))
+            ),
+        )
+
+
+def _orders(db: Database, connection: str) -> dict[int, Order]:
+    query = """SELECT number, id, day_number(date), currency, coalesce(payment_method, ''), digital
+        FROM shop_orders WHERE connection = ? ORDER BY number"""
+    orders = {
+        number: Order(number, order_id, day, currency, *_means_of_payment(method), is_digital)
+        for number, order_id, day, currency, method, is_digital in fetch(db, query, connection)
+    }
+    for number, day, amount, parcel, is_charge in fetch(db, _LINES, connection):
+        order = orders[number]
+        (order.lines if amount < 0 else order.refunds).append(Line(day, amount, parcel))
+        order.are_lines_charges |= is_charge and amount < 0
+    return orders
+
+
+@cache
+def _means_of_payment(method: str) -> tuple[frozenset[str], bool, bool]:
+    """Its cards, whether a gift card or points paid a part, and whether they paid all."""
+    cards = frozenset(re.findall(r"(?<!\d)\d{4}(?!\d)", method))
+    has_voucher = bool(_VOUCHER.search(method))
+    return cards, has_voucher, has_voucher and not cards and not _CARD.search(method)
