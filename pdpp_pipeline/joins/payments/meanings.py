@@ -49,7 +49,7 @@ MEANINGS = (
     Meaning(
         "order_line",
         required={"order_id": "text", "amount": "number"},
-        optional={"ship_date": "date", "parcel": "text", "unit": "text"},
+        optional={"ship_date": "date", "shipped_at": "instant", "parcel": "text", "unit": "text"},
     ),
     Meaning(
         "order_refund",

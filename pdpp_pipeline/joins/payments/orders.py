@@ -27,6 +27,7 @@ class Line:
     day: int
     amount: int
     parcel: str | None = None
+    hour: int | None = None  # Of shipping, in UTC.
     is_open: bool = True
 
 
@@ -48,7 +49,8 @@ class Order:
 class Charge(NamedTuple):
     payment: int
     account: int
-    day: int
+    day: int  # Of the purchase, where the bank gives it.
+    posted: int
     amount: int
     currency: str | None
     is_digital: bool
@@ -71,6 +73,12 @@ class _Bill(NamedTuple):
 
 def _bill(order: Order, lines: Sequence[Line]) -> _Bill:
     return _Bill((order,), tuple(lines), max(x.day for x in lines), sum(x.amount for x in lines))
+
+
+def _delay(bill: _Bill, charge: Charge, midnight: int) -> int:
+    """Days from shipping to the charge, if the bank's day begins at this hour of UTC."""
+    days = (x.day + (0 if x.hour is None else (x.hour - midnight) // 24) for x in bill.lines)
+    return charge.day - max(days)
 
 
 def _grouped(order: Order, lines: Iterable[Line], by: Callable[[Line], object]) -> list[_Bill]:
@@ -107,6 +115,7 @@ class Shop:
         for charge in self.unlinked.values():
             self._by_amount[charge.amount].append(charge)
         self._delays: dict[tuple[int, bool], Delays] = {}
+        self._midnight = 0
         self.links: list[Link] = []
         self.tied: set[int] = set()
 
@@ -271,10 +280,17 @@ class Shop:
                 )
 
     def _learn_delays(self, options: Iterable[tuple[_Bill, list[Charge]]]) -> None:
+        sure = [(bill, charges[0]) for bill, charges in options if len(charges) == 1]
+        if not self._delays:
+            # The shop's day is UTC. The bank's begins at the hour that makes the delays most alike.
+            def agreement(hour: int) -> tuple[int, int]:
+                delays = Counter((c.account, _delay(bill, c, hour)) for bill, c in sure[:500])
+                return sum(count**2 for count in delays.values()), -abs(hour)
+
+            self._midnight = max(range(-12, 11), key=agreement)
         seen: dict[tuple[int, bool], Counter[int]] = defaultdict(Counter)
-        for bill, charges in options:
-            if len(charges) == 1:
-                seen[charges[0].account, bill.amount > 0][charges[0].day - bill.day] += 1
+        for bill, charge in sure:
+            seen[charge.account, bill.amount > 0][_delay(bill, charge, self._midnight)] += 1
         for habit, days in seen.items():
             self._delays.setdefault(habit, Delays(days, median_low(days.elements())))
 
@@ -284,7 +300,7 @@ class Shop:
         for index, bill in enumerate(bills):
             for charge in candidates(bill):
                 delays = self._delays.get((charge.account, bill.amount > 0), _UNLEARNT)
-                score = 400 - delays.cost(charge.day - bill.day)
+                score = 400 - delays.cost(_delay(bill, charge, self._midnight))
                 score += 30 * (charge.is_digital == bill.orders[0].is_digital)
                 # An order with a gift card is seldom charged in full, and gift cards are round.
                 if bill.orders[0].has_voucher:
@@ -310,7 +326,7 @@ class Shop:
         found = assign(
             self._edges(bills, options.__getitem__),
             lambda index: bills[index].orders,
-            lambda payment: self.unlinked[payment][1:5],
+            lambda payment: self.unlinked[payment][1:6],
             _TOO_CLOSE,
         )
         for index, payment in found.tied.items():

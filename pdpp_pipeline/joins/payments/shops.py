@@ -24,24 +24,25 @@ WITH orders AS (FROM shop_orders WHERE connection = $1), charges AS (
     SELECT number, c.date, signed(minor_units(c.amount, unit, currency), sign) AS amount
     FROM order_charge AS c JOIN orders AS o ON o.connection = c.connection AND id = order_id
 ), items AS (
-    SELECT number, coalesce(ship_date, date), -minor_units(l.amount, unit, currency), parcel
+    SELECT number, coalesce(ship_date, date), -minor_units(l.amount, unit, currency), parcel,
+        hour(shipped_at AT TIME ZONE 'UTC')
     FROM order_line AS l JOIN orders AS o ON o.connection = l.connection AND id = order_id
-), lines(number, date, amount, parcel, is_charge) AS (
-    SELECT *, NULL, true FROM charges
+), lines(number, date, amount, parcel, hour, is_charge) AS (
+    SELECT *, NULL, NULL, true FROM charges
     UNION ALL SELECT *, false FROM items
         WHERE number NOT IN (SELECT number FROM charges WHERE amount < 0)
-    UNION ALL SELECT number, date, -amount, NULL, false FROM orders WHERE number NOT IN (
+    UNION ALL SELECT number, date, -amount, NULL, NULL, false FROM orders WHERE number NOT IN (
         SELECT number FROM items UNION ALL SELECT number FROM charges WHERE amount < 0)
-    UNION ALL SELECT number, r.date, abs(minor_units(r.amount, unit, currency)), NULL, false
+    UNION ALL SELECT number, r.date, abs(minor_units(r.amount, unit, currency)), NULL, NULL, false
         FROM order_refund AS r JOIN orders AS o ON o.connection = r.connection AND id = order_id
         WHERE number NOT IN (SELECT number FROM charges WHERE amount > 0)
 )
-SELECT number, day_number(date), amount, parcel, is_charge FROM lines
+SELECT number, day_number(date), amount, parcel, hour, is_charge FROM lines
 WHERE amount <> 0 AND date IS NOT NULL ORDER BY ALL
 """
 
 _CHARGES = """
-SELECT payment, m.account, m.first_day, m.amount, currency,
+SELECT payment, m.account, m.first_day, m.day, m.amount, currency,
     coalesce(regexp_matches(m.text, $2, 'i'), false), concat_ws(' ', m.text, b.memo, e.memo)
 FROM movements AS m JOIN money_accounts USING (account) JOIN money_rows AS b ON b.row = payment
 LEFT JOIN money_rows AS e ON e.row = entry
@@ -118,9 +119,9 @@ def _orders(db: Database, connection: str) -> dict[int, Order]:
         number: Order(number, order_id, day, currency, *_means_of_payment(method), is_digital)
         for number, order_id, day, currency, method, is_digital in fetch(db, query, connection)
     }
-    for number, day, amount, parcel, is_charge in fetch(db, _LINES, connection):
+    for number, day, amount, parcel, hour, is_charge in fetch(db, _LINES, connection):
         order = orders[number]
-        (order.lines if amount < 0 else order.refunds).append(Line(day, amount, parcel))
+        (order.lines if amount < 0 else order.refunds).append(Line(day, amount, parcel, hour))
         order.are_lines_charges |= is_charge and amount < 0
     return orders
 
