@@ -36,8 +36,8 @@ class StreamHealth:
         if (finding := self.findings.get("source_totals")) is None:
             return "unknown" if self.rows is not None else ""
         failing = len(finding.problems) + len(finding.accepted)
-        figures = finding.details.get("figures", failing)
-        return f"{failing:,} of {figures:,} differ" if failing else f"{figures:,} met"
+        stated = finding.details.get("figures", failing)
+        return f"{failing:,} of {stated:,} differ" if failing else f"{stated:,} met"
 
     @property
     def coverage(self) -> str:
@@ -64,6 +64,11 @@ class StreamHealth:
 
     def _detail(self, check: str, key: str) -> Any:
         return self.findings[check].details.get(key) if check in self.findings else None
+
+
+def percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
 
 
 def stream_health(findings: Iterable[Finding]) -> list[StreamHealth]:

@@ -21,11 +21,13 @@ def answer(name: str, values: tuple[str, ...], cancel: bool) -> None:
     the shell's history. The answer never touches the disk.
     """
     from pdpp_pipeline.home.settings.file import check_name
-    from pdpp_pipeline.runs.process.control import give_answer, waiting_prompt
+    from pdpp_pipeline.runs.process.control import give_answer, waiting_assistance, waiting_prompt
 
     check_name(name)
     home = current_home()
     if (prompt := waiting_prompt(home, name)) is None:
+        if (assistance := waiting_assistance(home, name)) is not None:
+            raise UsageError(f"{name} takes no answer here. It says: {assistance}")
         raise UsageError(
             f"No connector of {name} is waiting for an answer. `pdpp status` shows which are."
         )
@@ -47,7 +49,7 @@ def answer(name: str, values: tuple[str, ...], cancel: bool) -> None:
             # A line on stdin may name its field, as an argument would.
             key, equals, value = text.partition("=")
             data |= {key: value} if equals and key in wanted else {field: text}
-    give_answer(home, name, prompt["request_id"], data)
+    give_answer(home, name, prompt["request_id"], data, prompt.get("prompt_id"))
     say(f"{name} has your answer.")
 
 

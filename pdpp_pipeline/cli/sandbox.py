@@ -3,16 +3,11 @@
 import os
 import stat
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
 from pdpp_pipeline.cli.common import current_home, home_option, say
-from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.home.web_address import DEFAULT_PORT, entry_url
-
-if TYPE_CHECKING:
-    from pdpp_pipeline.checks.health import StreamHealth
 
 
 @click.command()
@@ -44,11 +39,4 @@ def sandbox(port: int, address: bool) -> None:
 
     from pdpp_pipeline.web.server import serve
 
-    serve(home, port, _health, announce)
-
-
-def _health(connection: Connection) -> list["StreamHealth"]:
-    from pdpp_pipeline.checks.audit import audited
-    from pdpp_pipeline.checks.health import stream_health
-
-    return stream_health(audited(connection))
+    serve(home, port, announce)

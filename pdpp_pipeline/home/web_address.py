@@ -34,11 +34,6 @@ def run_page_url(home: Home, run_id: str) -> str:
     return _signed_url(home, run_path(run_id))
 
 
-def run_url(run_id: str) -> str | None:
-    port = os.environ.get(PORT_VARIABLE, "")
-    return f"http://{LOOPBACK}:{port}{run_path(run_id)}" if port.isdecimal() else None
-
-
 def signature_of(home: Home, path: str) -> str:
     """Shows that a link came from this home's Dagster. It outlives the server, as events do."""
     return hmac.new(home.id.encode(), path.encode(errors="replace"), "sha256").hexdigest()[:24]

@@ -6,21 +6,24 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from pdpp_pipeline.errors import PdppError, UsageError, explain
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.web_address import ROOT
-from pdpp_pipeline.web.guard import Guard
+from pdpp_pipeline.web.guard import GUEST_ROOT, Guard
 from pdpp_pipeline.web.live import LivePages
-from pdpp_pipeline.web.pages import Health, Pages
+from pdpp_pipeline.web.pages import Pages
 from pdpp_pipeline.web.rendering import render
 
+_STATIC = Path(__file__).parent / "static"
 
-def make_app(home: Home, port: int, token: str, health: Health) -> Starlette:
-    pages, live = Pages(home, health), LivePages(home)
+
+def make_app(home: Home, port: int, token: str) -> Starlette:
+    pages, live = Pages(home), LivePages(home)
+    stylesheet = Route("/style.css", lambda _: FileResponse(_STATIC / "style.css"))
     routes = [
         Route("/", pages.overview),
         Route("/connections/{name}", pages.connection),
@@ -30,11 +33,20 @@ def make_app(home: Home, port: int, token: str, health: Health) -> Starlette:
         Route("/connections/{name}/answer", live.answer, methods=["POST"]),
         Route("/runs/{run_id}", pages.run),
         Route("/runs/{run_id}/trace", pages.trace),
-        Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
+        Mount("/static", StaticFiles(directory=_STATIC)),
+        stylesheet,
+    ]
+    # All that a browser with no token can reach, and only as far as the guard lets it.
+    guest_routes = [
+        Route("/connections/{name}", pages.summary),
+        Route("/connections/{name}/streams/{stream}", pages.summary),
+        Route("/connections/{name}/answer", live.answer_as_guest, methods=["POST"]),
+        Route("/runs/{run_id}", pages.summary),
+        stylesheet,
     ]
     return Starlette(
-        routes=[Mount(ROOT, routes=routes)],
-        middleware=[Middleware(Guard, port=port, token=token)],
+        routes=[Mount(ROOT, routes=routes), Mount(GUEST_ROOT + ROOT, routes=guest_routes)],
+        middleware=[Middleware(Guard, home=home, port=port, token=token)],
         exception_handlers=dict.fromkeys((PdppError, OSError, HTTPException), _error_page),
     )
 

@@ -1,4 +1,8 @@
-"""Who may see the pages: the owner's browser, on this machine, with the token."""
+"""Who may see the pages: the owner's browser, on this machine, with the token.
+
+A browser with no token is a guest. It gets a summary for a link that Dagster holds, and may send
+the form of a prompt that it was shown before the server restarted.
+"""
 
 import hmac
 from urllib.parse import urlencode
@@ -8,8 +12,10 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp
 
-from pdpp_pipeline.home.web_address import LOOPBACK, ROOT
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.web_address import LOOPBACK, ROOT, SIGNATURE, signature_of
 
+GUEST_ROOT = "/guest"  # Outside ROOT, so only the guard can route a request there.
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self';"
@@ -23,17 +29,18 @@ _HEADERS = {
 
 
 class Guard(BaseHTTPMiddleware):
-    def __init__(self, app: ASGIApp, port: int, token: str) -> None:
+    def __init__(self, app: ASGIApp, home: Home, port: int, token: str) -> None:
         super().__init__(app)
         self._port, self._token, self._cookie = port, token, f"pdpp_sandbox_{port}"
+        self._home = home
         self._hosts = {f"{LOOPBACK}:{port}", f"localhost:{port}"}
 
     async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
-        response = self._turned_away(request) or await call_next(request)
+        response = self._intercept(request) or await call_next(request)
         response.headers.update(_HEADERS)
         return response
 
-    def _turned_away(self, request: Request) -> Response | None:
+    def _intercept(self, request: Request) -> Response | None:
         host, origin = request.headers.get("host"), request.headers.get("origin")
         if host not in self._hosts:
             return PlainTextResponse(f"This page answers only as {LOOPBACK}:{self._port}.", 403)
@@ -44,17 +51,27 @@ class Guard(BaseHTTPMiddleware):
             return RedirectResponse(f"{ROOT}/", 303)
         if only_reads and self._is_token(request.query_params.get("token")):
             return self._exchange_for_cookie(request)
-        if not self._is_token(request.cookies.get(self._cookie)):
-            return PlainTextResponse(
-                "This page shows your own data, so it needs its token. Open the address that"
-                " `pdpp up` printed, then follow this link again.\n"
-                f"`pdpp sandbox --port {self._port} --address` prints that address too.",
-                401,
-            )
-        return None
+        if self._is_token(request.cookies.get(self._cookie)):
+            return None
+        if self._admits_guest(request, only_reads):
+            request.scope["path"] = GUEST_ROOT + request.scope["path"]
+            return None
+        return PlainTextResponse(
+            "This page shows your own data, so it needs its token. Open the address that"
+            " `pdpp up` printed, then follow this link again.\n"
+            f"`pdpp sandbox --port {self._port} --address` prints that address too.",
+            401,
+        )
+
+    def _admits_guest(self, request: Request, only_reads: bool) -> bool:
+        path = request.scope["path"]
+        if not only_reads:
+            return bool(path.endswith("/answer"))
+        signature = request.query_params.get(SIGNATURE)
+        return path == f"{ROOT}/style.css" or _equal(signature, signature_of(self._home, path))
 
     def _is_token(self, text: str | None) -> bool:
-        return hmac.compare_digest((text or "").encode(errors="replace"), self._token.encode())
+        return _equal(text, self._token)
 
     def _exchange_for_cookie(self, request: Request) -> Response:
         """So the token leaves the address bar, and is in no link that gets copied."""
@@ -62,3 +79,7 @@ class Guard(BaseHTTPMiddleware):
         response = RedirectResponse(request.url.path + (f"?{query}" if query else ""), 303)
         response.set_cookie(self._cookie, self._token, path=ROOT, httponly=True, samesite="lax")
         return response
+
+
+def _equal(given: str | None, expected: str) -> bool:
+    return hmac.compare_digest((given or "").encode(errors="replace"), expected.encode())

@@ -10,6 +10,7 @@ import jinja2
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
+from pdpp_pipeline.checks.health import percent
 from pdpp_pipeline.home.text import counted, printable
 from pdpp_pipeline.home.web_address import ROOT, page_path, run_path
 
@@ -36,11 +37,6 @@ def _prose(text: str) -> Markup:
     )
 
 
-def _percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
-    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
-
-
 def _plain(value: Any) -> Any:
     return printable(value) if type(value) is str else value
 
@@ -60,7 +56,7 @@ _templates.globals["root"] = ROOT
 _templates.filters |= {
     "json": partial(json.dumps, ensure_ascii=False),
     "number": "{:,}".format,
-    "percent": _percent,
+    "percent": percent,
     "prose": _prose,
     "when": lambda moment: f"{moment.astimezone():%Y-%m-%d %H:%M}" if moment else "",
 }

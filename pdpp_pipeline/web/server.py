@@ -10,12 +10,11 @@ from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.web_address import LOOPBACK, revoke_token, token_of
 from pdpp_pipeline.web.app import make_app
-from pdpp_pipeline.web.pages import Health
 
 _SECONDS_TO_STOP = 5
 
 
-def serve(home: Home, port: int, health: Health, on_listening: Callable[[int], None]) -> None:
+def serve(home: Home, port: int, on_listening: Callable[[int], None]) -> None:
     """Returns on Ctrl-C or SIGTERM. Port 0 finds a free one."""
     try:
         listener = socket.create_server((LOOPBACK, port))
@@ -25,7 +24,7 @@ def serve(home: Home, port: int, health: Health, on_listening: Callable[[int], N
     with listener:
         port = listener.getsockname()[1]
         config = uvicorn.Config(
-            make_app(home, port, token_of(home, port), health),
+            make_app(home, port, token_of(home, port)),
             access_log=False,  # It would hold the token.
             log_level="warning",
             lifespan="off",

@@ -21,9 +21,9 @@ ASKS_FOR_A_CODE = """
 
 
 @contextmanager
-def serving(bench, **options):
+def serving(bench, port=0, **options):
     """The address that `pdpp sandbox` prints. It must stop cleanly on SIGTERM."""
-    server = bench.start("sandbox", "--port", 0, **options)
+    server = bench.start("sandbox", "--port", port, **options)
     try:
         yield server.stdout.readline().split()[-1]
     finally:

@@ -123,8 +123,14 @@ def test_the_form_answers_a_prompt_once_and_leaves_nothing_on_disk(site):
         run = pool.submit(source.sync)
         eventually(lambda: "field:code" in client.get("connections/bank/live").text)
         assert "PDPP_DEBUG=1" in client.get("connections/bank/live").text
-        for request_id, status in (("stale", 409), ("q", 303), ("q", 409)):
-            form = {"request_id": request_id, "field:code": "48151623"}
+        for request_id, code, status in (
+            ("stale", "48151623", 409),
+            ("q", "", 409),
+            ("q", "48151623", 303),
+            ("q", "48151623", 303),  # A double click.
+            ("q", "another", 409),
+        ):
+            form = {"request_id": request_id, "field:code": code}
             posted = client.post("connections/bank/answer", data=form, headers=origin)
             assert posted.status_code == status
         assert run.result().status == "succeeded"

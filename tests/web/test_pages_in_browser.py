@@ -14,25 +14,26 @@ from tests.support import done, program, record, wire
 from tests.web.story import ASKS_FOR_A_CODE, lose_thoughts, serving
 
 pytestmark = pytest.mark.system
-_QUIET = [
+QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
     "--disable-quic",
     "--disable-gpu",
     "--no-first-run",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-_PATIENCE_MS = 180_000
+PATIENCE_MS = 180_000
 
 
 @pytest.fixture
 def page(bench):
     chromium, complaints, requests = program("chromium"), [], []
-    expect.set_options(timeout=_PATIENCE_MS)
+    expect.set_options(timeout=PATIENCE_MS)
     with serving(bench, env={"TZ": "UTC"}) as url, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         page = browser.new_page(viewport={"width": 980, "height": 300})
-        page.set_default_timeout(_PATIENCE_MS)
+        page.set_default_timeout(PATIENCE_MS)
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.on("request", lambda request: requests.append(request.url))
@@ -95,7 +96,7 @@ def test_the_live_page_follows_a_run_and_takes_its_answer(bench, page, monkeypat
     expect(page.locator("#run")).to_contain_text("No run is in progress")
     with ThreadPoolExecutor() as pool:
         run = pool.submit(source.sync)
-        page.get_by_label("code").fill("48151623")
+        page.get_by_label("Code").fill("48151623")
         expect(page.locator("#events")).to_contain_text("prompt.opened")
         expect(page.locator(".tiles")).to_contain_text("waiting")
         shown = page.locator("#run").inner_text()

@@ -64,9 +64,24 @@ def waiting_prompt(home: Home, connection: str) -> dict[str, Any] | None:
     return prompt
 
 
-def give_answer(home: Home, connection: str, request_id: str, data: dict[str, Any] | None) -> None:
-    """No `data` declines."""
-    answer = {"request_id": request_id, "data": data}
+def waiting_assistance(home: Home, connection: str) -> str | None:
+    """What a run on this machine has asked the owner to do elsewhere, such as on a phone."""
+    try:
+        text: str | None = call(home, connection, "GET", "/v1/assistance")
+    except (NotRunning, Refused):
+        return None
+    return text
+
+
+def give_answer(
+    home: Home,
+    connection: str,
+    request_id: str,
+    data: dict[str, Any] | None,
+    prompt_id: str | None = None,
+) -> None:
+    """No `data` declines. With a `prompt_id`, no later prompt can take the answer."""
+    answer = {"request_id": request_id, "prompt_id": prompt_id, "data": data}
     is_here = _is_serving(home, connection)
     outcome = None if is_here else home.backend.answer_remotely(connection, answer)
     if outcome is None:

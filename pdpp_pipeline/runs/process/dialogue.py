@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from pdpp_pipeline.home.settings.connection import Connection
-from pdpp_pipeline.home.settings.declared import is_secret, properties
 from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.report import Report, Said
 from pdpp_pipeline.protocol.schemas import Json
@@ -65,30 +64,35 @@ class Dialogue:
         self._unpaged = {stored.id: stored for stored in detail_gaps}
         self._replies: list[Json] = []
         self._terminal: threading.Thread | None = None
-        self._assisting = False
+        self._assistance_holds: Callable[[], bool] = lambda: False
 
     @property
     def waits_for_owner(self) -> bool:
-        return self.prompts.prompt is not None or self._assisting
+        return self.prompts.prompt is not None or self.prompts.assistance is not None
 
     def hear(self, said: Said[Any], report: Report) -> None:
         message = said.message
-        self._assisting &= isinstance(message, wire.Progress)
+        if not isinstance(message, wire.Progress):
+            self.prompts.assistance = None
         if isinstance(message, wire.Interaction) and self.prompts.prompt is None:
             self._open(said)
         elif isinstance(message, wire.GapsPageRequest):
             self._page(message, report)
         elif isinstance(message, wire.Assistance):
-            self._assisting = message.status is None
             words = [str(w) for w in (message.message, message.owner_action, message.status) if w]
             text = f"{self._connection.name} says: {' - '.join(words)}"
             self._observer.warn(text)
-            if self._assisting:
+            if message.status is None:
+                received = report.received.total()
+                self._assistance_holds = lambda: report.received.total() == received
+                self.prompts.assistance = str(message.message or message.owner_action or "")
                 self._tell_owner(text)
 
     def replies(self, trace_bytes: int) -> list[Json]:
         """What is ready to be sent."""
         prompt, now = self.prompts.prompt, time.monotonic()
+        if not self._assistance_holds():  # Records show that the connector has gone on.
+            self.prompts.assistance = None
         if prompt is not None and now >= prompt.deadline:
             self.prompts.respond(prompt, "timeout")
         if prompt and prompt.response and now >= prompt.asked_at + _SECONDS_BEFORE_A_REPLY:
@@ -133,9 +137,11 @@ class Dialogue:
 
     def _note_outcome(self, prompt: Prompt, response: Json) -> None:
         name, kind = self._connection.name, prompt.interaction.kind
-        schemas = properties(prompt.interaction.schema)
+        inputs = {entry.name: entry for entry in prompt.inputs}
         for field, value in response.get("data", {}).items():
-            if kind != "manual_action" or is_secret(schemas.get(field, {})):
+            entry = inputs.get(field)
+            is_choice = isinstance(value, bool) or bool(entry and entry.choices)
+            if not is_choice and (kind != "manual_action" or (entry and entry.is_secret)):
                 self._secrets.add(str(value))
         if response["status"] == "success":
             self.unanswered = None

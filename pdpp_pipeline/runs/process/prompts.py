@@ -1,22 +1,28 @@
 """A connector's question to the owner. The answer stays in memory: it never touches the disk."""
 
+import hmac
 import os
+import secrets
 import select
 import sys
 import termios
 import threading
 import time
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 
-from pdpp_pipeline.home.settings.declared import properties
 from pdpp_pipeline.home.text import printable
 from pdpp_pipeline.protocol.messages import Interaction
 from pdpp_pipeline.protocol.schemas import Json
+from pdpp_pipeline.runs.process.prompt_fields import (
+    InvalidAnswer,
+    PromptField,
+    checked_answer,
+    fields_of,
+)
 from pdpp_pipeline.runs.process.server import Handler, HttpError
 
 TOO_LATE = 409, "the connector no longer waits for that answer"
-_DEFAULT_FIELDS = {"otp": ["code"], "credentials": ["username", "password"]}
 
 
 @dataclass
@@ -26,16 +32,20 @@ class Prompt:
     deadline: float
     asked_at: float = field(default_factory=time.monotonic)
     response: Json | None = None
+    # A connector's request_id recurs from run to run. This does not, and cannot be guessed.
+    id: str = field(default_factory=lambda: secrets.token_urlsafe(24))
+
+    @cached_property
+    def inputs(self) -> list[PromptField]:
+        return fields_of(self.interaction)
 
     @property
     def fields(self) -> list[str]:
-        named = list(properties(self.interaction.schema))
-        return named or _DEFAULT_FIELDS.get(self.interaction.kind, [])
+        return [entry.name for entry in self.inputs]
 
     @property
     def required(self) -> list[str]:
-        required = (self.interaction.schema or {}).get("required")
-        return [str(name) for name in required] if isinstance(required, list) else []
+        return [entry.name for entry in self.inputs if entry.is_required]
 
     def describe(self) -> Json:
         return {
@@ -44,6 +54,8 @@ class Prompt:
             "message": self.interaction.message,
             "fields": self.fields,
             "required": self.required,
+            "inputs": [asdict(entry) for entry in self.inputs],
+            "prompt_id": self.id,
             "seconds_left": max(round(self.deadline - time.monotonic()), 0),
         }
 
@@ -53,12 +65,14 @@ class PromptSlot:
 
     def __init__(self) -> None:
         self.prompt: Prompt | None = None
+        self.assistance: str | None = None  # What the owner must do elsewhere, with no answer.
         self._lock = threading.Lock()
 
     @property
     def routes(self) -> dict[tuple[str, str], Handler]:
         return {
             ("GET", "/v1/prompt"): lambda _: self.question,
+            ("GET", "/v1/assistance"): lambda _: self.assistance,
             ("POST", "/v1/answer"): lambda request: self.take(request.json()),
         }
 
@@ -89,11 +103,14 @@ class PromptSlot:
         prompt, too_late = self.prompt, HttpError(*TOO_LATE)
         if prompt is None or answer.get("request_id") != prompt.interaction.request_id:
             raise too_late
-        data: dict[str, Any] | None = answer.get("data")
-        if data is not None and (missing := [n for n in prompt.required if n not in data]):
-            raise HttpError(
-                400, f"the answer lacks {', '.join(missing)}; the connector still waits"
-            )
+        prompt_id = str(answer.get("prompt_id") or prompt.id)
+        if not hmac.compare_digest(prompt_id.encode(errors="replace"), prompt.id.encode()):
+            raise too_late
+        data = answer.get("data")
+        try:
+            data = None if data is None else checked_answer(prompt.interaction, data)
+        except InvalidAnswer as error:
+            raise HttpError(400, f"{error}; the connector still waits") from None
         if not self.respond(prompt, "cancelled" if data is None else "success", data):
             raise too_late
         return {}
@@ -115,19 +132,29 @@ def _read_answers(prompt: Prompt) -> Json | None:
     quiet[3] &= ~termios.ECHO
     termios.tcsetattr(terminal, termios.TCSANOW, quiet)
     try:
-        answers = {}
-        for name in prompt.fields or [""]:
-            label = (
-                f"{printable(name)} (not shown): " if name else "Press Enter when that is done. "
-            )
-            os.write(2, label.encode())
-            while prompt.response is None and not select.select([terminal], [], [], 0.1)[0]:
-                pass
-            line = b"" if prompt.response else os.read(terminal, 65536)
-            os.write(2, b"\n")
-            if not line:
+        while True:
+            answers = {}
+            for entry in prompt.inputs:
+                choices = ["yes", "no"] if entry.type == "boolean" else map(str, entry.choices)
+                hint = ", ".join([*filter(None, [" or ".join(choices)]), "not shown"])
+                if (text := _read_line(prompt, f"{entry.name} ({hint}): ")) is None:
+                    return None
+                answers[entry.name] = text
+            if not answers and _read_line(prompt, "Press Enter when that is done. ") is None:
                 return None
-            answers[name] = line.decode(errors="replace").rstrip("\r\n")
-        return {name: value for name, value in answers.items() if name}
+            try:
+                return checked_answer(prompt.interaction, answers)
+            except InvalidAnswer as error:
+                os.write(2, printable(f"Try again: {error}. Ctrl-D declines.").encode() + b"\n")
     finally:
         termios.tcsetattr(terminal, termios.TCSANOW, before)
+
+
+def _read_line(prompt: Prompt, label: str) -> str | None:
+    terminal = sys.stdin.fileno()
+    os.write(2, printable(label).encode())
+    while prompt.response is None and not select.select([terminal], [], [], 0.1)[0]:
+        pass
+    line = b"" if prompt.response else os.read(terminal, 65536)
+    os.write(2, b"\n")
+    return line.decode(errors="replace").rstrip("\r\n") if line else None
