@@ -21,6 +21,7 @@ from pdpp_pipeline.joins.cache import Cache, Check, Contents, Folder, digest
 from pdpp_pipeline.joins.decisions import Decision, decisions_of
 from pdpp_pipeline.joins.events import EVENT, Events, Scan, events_of
 from pdpp_pipeline.joins.gaps import OpenGap, gaps_of
+from pdpp_pipeline.joins.meanings import Meaning
 from pdpp_pipeline.joins.model import Inputs, Join, leaving_out_damage
 from pdpp_pipeline.joins.registry import JOINS, MEANINGS
 from pdpp_pipeline.joins.sources import Source, sources_of
@@ -61,6 +62,7 @@ class Joined:
                     self.sources.append(source)
                 else:
                     self._problems.append(f"{source} Until then it is left out.")
+        self.unusable = list(self._problems)  # Known before any table is read.
 
     @property
     def problems(self) -> list[str]:
@@ -84,7 +86,13 @@ class Joined:
             database.execute(f"CREATE VIEW IF NOT EXISTS {SCHEMA}.{quoted(table)} AS {query}")
 
     def streams_behind(self, tables: Iterable[str]) -> list[StoredStream]:
-        meanings = [m for table in tables for join in joins_behind(table) for m in join.meanings]
+        """At any depth."""
+        return self._streams([m for t in tables for join in joins_behind(t) for m in join.meanings])
+
+    def streams_read_by(self, table: str) -> list[StoredStream]:
+        return self.streams_behind([table]) if table in JOIN_OF else self._streams([EVENT])
+
+    def _streams(self, meanings: list[Meaning]) -> list[StoredStream]:
         streams = [s for each in self.sources if each.meaning in meanings for s in each.streams]
         return list({str(stream): stream for stream in streams}.values())
 
