@@ -14,17 +14,19 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from pdpp_pipeline.home.settings.connection import BUILT_IN
 
 
 @contextmanager
 def serve_replies(path: Path) -> Iterator[str]:
-    """`path` is JSON: each address's whole reply, whatever its query. Gives the `base_url`."""
+    """Gives the `base_url`. `path` has each reply by its address, or by `ADDRESS?PART_OF_QUERY`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            reply = replies.get(self.path.partition("?")[0])
+            address, _, query = unquote(self.path).partition("?")
+            reply = next((r for a, _, q, r in replies if a == address and q in query), None)
             body = json.dumps({"message": "Not Found"} if reply is None else reply).encode()
             self.send_response(404 if reply is None else 200)
             self.send_header("Content-Type", "application/json")
@@ -35,7 +37,7 @@ def serve_replies(path: Path) -> Iterator[str]:
         def log_message(self, format: str, *args: Any) -> None:
             """Silent."""
 
-    replies = json.loads(path.read_text("utf-8"))
+    replies = [(*key.partition("?"), r) for key, r in json.loads(path.read_bytes()).items()]
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
