@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         Timeline,
     )
     from pdpp_pipeline.api.syncing import Synced, sync
+    from pdpp_pipeline.api.validating import pandera_schema
 
 from pdpp_pipeline.errors import BusyError, PdppError, UsageError
 
@@ -45,12 +46,14 @@ __all__ = [
     "UsageError",
     "add",
     "audit",
+    "pandera_schema",
     "sync",
 ]
 _MODULES = {  # The rest is in `reader`.
     **dict.fromkeys(("Added", "add"), "adding"),
     **dict.fromkeys(("Finding", "audit"), "auditing"),
     **dict.fromkeys(("Synced", "sync"), "syncing"),
+    "pandera_schema": "validating",
 }
 
 

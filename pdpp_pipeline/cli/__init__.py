@@ -39,7 +39,12 @@ _SECTIONS = {
         "doctor": "doctor",
     },
     "Check": {"audit": "audit", "totals": "totals", "accept": "accept"},
-    "Ask": {"timeline": "timeline", "people": "people"},
+    "Ask": {
+        "spending": "spending",
+        "timeline": "timeline",
+        "people": "people",
+        "matches": "matches",
+    },
     "Read": {
         "sql": "sql",
         "streams": "streams",

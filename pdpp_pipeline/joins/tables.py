@@ -152,7 +152,7 @@ class Joined:
             return f"FROM {stored(table)}"
         events = [each.select(scan) for each in self.events]
         zones = {name: each.settings.timezone for name, each in self.connections.items()}
-        payments = stored("payments") if "payments" in JOIN_OF and table == "timeline" else None
+        payments = stored("payments") if table == "timeline" else None
         return timeline.select(table, events, stored("identities"), payments, zones)
 
     def _decisions(self, join: Join) -> list[Decision]:
