@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from starlette.requests import Request
 from starlette.responses import Response
 
-from pdpp_pipeline.checks.audit import audited
 from pdpp_pipeline.checks.connection_health import ConnectionHealth, health_of, health_of_all
+from pdpp_pipeline.checks.stderr import end_of_stderr
 from pdpp_pipeline.debugging import nulls
-from pdpp_pipeline.debugging.diagnosis.crash import end_of_stderr
 from pdpp_pipeline.debugging.diagnosis.diagnosing import diagnose
 from pdpp_pipeline.debugging.excerpt import excerpt
 from pdpp_pipeline.errors import PdppError, UsageError
@@ -73,12 +72,14 @@ class Pages:
         finish_interrupted_work(self.home)
         trace = find_trace(self.home, request.path_params["run_id"])
         result = _result_of(trace)
+        check, stream = map(request.query_params.get, ("check", "stream"))
         offset = result.error.byte_offset if result and result.error else None
         return render(
             "run",
             trace=trace,
             result=result,
-            diagnosis=diagnose(trace, audited) if result else None,
+            asked=check and " on ".join(filter(None, (check, stream))),
+            diagnosis=diagnose(trace, check=check, stream=stream) if result else None,
             excerpt=excerpt(trace, offset) if offset is not None and trace.exists else None,
             stderr=end_of_stderr(trace, _STDERR_BYTES),
         )

@@ -20,6 +20,10 @@ def trace_path(run_id: str, offset: int, field: str | None = None) -> str:
     return f"{run_path(run_id)}/trace?{urlencode(query)}"
 
 
+def diagnosis_path(run_id: str, check: str, stream: str) -> str:
+    return f"{run_path(run_id)}?{urlencode({'check': check, 'stream': stream})}"
+
+
 def null_path(connection: str, stream: str, field: str) -> str:
     return f"{page_path(connection, stream)}/why-null?{urlencode({'field': field})}"
 
@@ -50,7 +54,8 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {
-    link.__name__: link for link in (page_path, run_path, trace_path, null_path, live_path, counted)
+    link.__name__: link
+    for link in (page_path, run_path, trace_path, diagnosis_path, null_path, live_path, counted)
 }
 _templates.globals["root"] = ROOT
 _templates.filters |= {
