@@ -13,7 +13,6 @@ from pdpp_pipeline.assets.liveness import fail_dead_runs
 from pdpp_pipeline.assets.private import batched_writes
 from pdpp_pipeline.assets.projection import Projection, ReportingRun
 from pdpp_pipeline.assets.specs import Blueprint
-from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.checks.findings import Finding
 from pdpp_pipeline.debugging.diagnosis.diagnosing import diagnose
 from pdpp_pipeline.debugging.diagnosis.model import Diagnosis
@@ -174,7 +173,7 @@ class Collection:
         if result.run_id is None:
             return None
         try:
-            return diagnose(Trace(self._connection.home, result.run_id), audit)
+            return diagnose(Trace(self._connection.home, result.run_id))
         except Exception as error:  # It must never take the place of the run's own failure.
             self._log.warn(f"The run could not be diagnosed ({type(error).__name__}).")
             return None

@@ -1,5 +1,6 @@
 """The metadata of Dagster's events. It holds counts and positions, never values."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -11,6 +12,7 @@ from pdpp_pipeline.assets.specs import column_schema
 from pdpp_pipeline.checks.findings import CHECKS, Finding, Problem
 from pdpp_pipeline.debugging.diagnosis.model import Diagnosis
 from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.text import markdown_text
 from pdpp_pipeline.home.web_address import page_url, run_page_url
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.runs.year_list import StreamYear
@@ -100,11 +102,12 @@ def check_evaluation(
     metadata: Metadata = {}
     if finding.problems:
         page = page_url(home, finding.connection, finding.stream)
-        metadata["next_step"] = finding.next_step
+        which = "--check", finding.check, "--stream", finding.stream
         metadata["sandbox"] = dg.MetadataValue.url(f"{page}#{finding.check}")
         metadata["problems"] = _table([_problem_row(problem) for problem in finding.problems])
+        metadata["next_step"] = finding.next_step
         metadata["fields"] = ", ".join(finding.fields) or "none"
-        metadata["diagnose"] = f"pdpp diagnose {finding.connection}"
+        metadata["diagnose"] = shlex.join(["pdpp", "diagnose", finding.connection, *which])
     years = sorted({year for problem in finding.problems for year in problem.by_year})
     if years:
         rows = [
@@ -134,10 +137,15 @@ def check_evaluation(
         severity=dg.AssetCheckSeverity.ERROR
         if finding.severity == "error"
         else dg.AssetCheckSeverity.WARN,
-        description=finding.explanation,
+        description=_inert(finding.explanation),
         target_materialization_data=target,
         metadata=metadata,
     )
+
+
+def _inert(text: str) -> str:
+    """The UI reads it as Markdown, and a field's name could make a link or load an image."""
+    return markdown_text(text) if "[" in text or "<" in text else text
 
 
 def _year(year: int | None) -> str:

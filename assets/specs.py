@@ -142,7 +142,10 @@ class Blueprint:
             for check in checks_for(self.connection, stream)
             if check != "source_totals" or stream.name in self.with_totals
         ]
-        return [dg.AssetCheckSpec(c, asset=key, description=CHECKS[c].promise) for key, c in pairs]
+        return [
+            dg.AssetCheckSpec(c, asset=key, description=f"To pass: {CHECKS[c].promise}")
+            for key, c in pairs
+        ]
 
     def _about(self, stream: str | None = None) -> dict[str, Any]:
         url = page_url(self.connection.home, self.connection.name, stream)

@@ -89,6 +89,7 @@ def retry(names: tuple[str, ...], now: bool, as_json: bool) -> None:
 @home_option
 def accept(name: str, gap_ids: tuple[str, ...], reason: str) -> None:
     """Accept a gap for good. It stays visible as accepted."""
+    from pdpp_pipeline.api.syncing import show_in_dagster
     from pdpp_pipeline.cli.accept import add_acceptance
     from pdpp_pipeline.store.ledger.database import open_ledger
     from pdpp_pipeline.store.ledger.gaps import open_gaps
@@ -100,6 +101,7 @@ def accept(name: str, gap_ids: tuple[str, ...], reason: str) -> None:
         raise UsageError(f"{name} has no open gap {gap_id!r}. `pdpp gaps {name}` lists them.")
     for gap_id in gap_ids:
         add_acceptance(connection, check="no_open_gaps", id=gap_id, reason=reason)
+    show_in_dagster(common.named_connection(name))  # Loaded again, with the acceptances.
 
 
 def _document(connection: Connection, stored: "StoredGap") -> dict[str, Any]:

@@ -108,7 +108,8 @@ def run_all(
         for result in (*synced.earlier_runs, synced.run):
             (show_error if as_json else show_run)(result, home)
             documents.append(run_document(result, home))
-        show_failing(synced.findings)
+        run_id = None if synced.run.failed else synced.run.run_id
+        show_failing(synced.findings, Trace(home, run_id) if run_id else None)
         if requests[name].record_http and result.run_id:
             _show_cassette(Trace(home, result.run_id))
         statuses.append(status)
