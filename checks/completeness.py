@@ -100,9 +100,9 @@ def frozen_years_hold(stream: StoredStream) -> Outcome | None:
     ]
     found = year_digests(connection.home, connection.name, stream.table, frozen)
     for entry in frozen:
-        sealed, now = (entry.digests or {}).get(stream.name), found.get(entry.year)
-        if sealed != now:
-            counts = f"{sealed.count if sealed else 0:,} rows then, {now.count if now else 0:,} now"
+        then, now = (entry.digests or {}).get(stream.name), found.get(entry.year)
+        if then != now:
+            counts = f"{then.count if then else 0:,} rows then, {now.count if now else 0:,} now"
             message = f"{_year_name(entry)} no longer matches its digest ({counts})"
             step = f"The table was changed outside pdpp. {REBUILD}"
             problems.append(

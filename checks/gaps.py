@@ -1,6 +1,7 @@
 """Open gaps, in sentences of our own: a connector's message may quote a record."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from pdpp_pipeline.checks.findings import Outcome, Problem, first_places
 from pdpp_pipeline.checks.periods import period_text
@@ -28,48 +29,67 @@ _REPLACE_FILE = (
     f" is no better, {_ELSE_ACCEPT}"
 )
 _ADD_EXPORT = f"Add an export that holds it, and sync. If there is none, {_ELSE_ACCEPT}"
-# What a word in a gap's reason says, and the step for a connection that reads files. Connectors
-# choose their own reasons, so the first row that shares a word with one describes it.
-_REASONS: list[tuple[str, str, str | None]] = [
-    ("rate throttled quota 429", "The source limited the requests before all was fetched", None),
-    (
-        "auth unauthorized forbidden credentials permission scope sso 401 403",
-        "The source refused access to some records",
-        None,
+_UPDATE = "Update the connector, or report this to its author, then run `pdpp sync {name} --full`."
+_SYNC_AGAIN = "Run `pdpp sync {name} --full`. If it stays, `pdpp gaps {name}` has the details."
+
+
+class _Kind(NamedTuple):
+    """Connectors choose their own reasons, so the first kind that shares a word describes one."""
+
+    words: str
+    what: str
+    step: str = _SYNC_AGAIN
+    step_for_files: str | None = None
+
+
+_KINDS = [
+    _Kind(
+        "rate throttled quota 429",
+        "The source limited the requests before all was fetched",
+        "Wait a while, then run `pdpp sync {name} --full`.",
     ),
-    (
+    _Kind(
+        "auth unauthorized forbidden credentials permission scope sso 401 403"
+        " single_sign_on_required",
+        "The source refused access to some records",
+        "Give the connection's credentials that access at the source, or store new ones with"
+        " `pdpp secret set {name} NAME`, then sync.",
+    ),
+    _Kind(
         "account_unknown",
         "Nothing ties a file to an account, so its rows did not land",
         "Move it to its account's folder, such as checking-1234, and sync.",
     ),
-    (
+    _Kind(
         "card_sign_unknown",
         "A card's export does not show the sign of its charges, so its rows did not land",
         "Set the connection's option card_charges, and sync.",
     ),
-    ("pending deferred budget", "The rest is still to be downloaded", None),
-    (
-        "balance unbalanced disagree follow",
-        "The transactions do not add up to what the source's files say",
-        f"A download is probably incomplete or out of date. {_REPLACE_FILE}",
+    _Kind("pending deferred budget", "The rest is still to be downloaded", "Sync again."),
+    _Kind(
+        "balance unbalanced disagree follow not_on_statement",
+        "The transactions do not add up to what the source says",
+        step_for_files=f"A download is probably incomplete or out of date. {_REPLACE_FILE}",
     ),
-    (
+    _Kind(
         "damaged truncated cut empty invalid unreadable malformed locked scanned failed_download",
         "A part of the input could not be read, so its records are missing",
+        _UPDATE,
         _REPLACE_FILE,
     ),
-    (
-        "unknown unrecognised unrecognized unsupported ambiguous selector missing_column",
+    _Kind(
+        "unknown unrecognised unrecognized unsupported selector shape missing_column",
         "A part of the input has a form that the connector does not know, so it did not land",
-        None,
+        _UPDATE,
     ),
-    ("detail details", "Some records are here without their details", None),
-    (
+    _Kind("detail details", "Some records are here without their details"),
+    _Kind(
         "missing incomplete unfinished unlisted without",
-        "The input lacks a part that the rest of it refers to",
-        _ADD_EXPORT,
+        "A part of the input is not there",
+        step_for_files=_ADD_EXPORT,
     ),
 ]
+_OTHER = _Kind("", "The connector could not collect everything", GAP_STEPS["unknown"])
 
 
 def no_open_gaps(stream: StoredStream) -> Outcome:
@@ -106,15 +126,13 @@ def _describe(gaps: list[Gap], count: int, connection: Connection) -> tuple[str,
             return f"No file covers {periods}", _DOWNLOAD
         return f"Nothing was collected for {periods}", _ASK_AGAIN
     words = {reason, *reason.lower().split("_")}
-    what, file_step = next(
-        ((what, step) for listed, what, step in _REASONS if words & {*listed.split()}),
-        ("The connector could not collect everything", None),
-    )
+    kind = next((kind for kind in _KINDS if words & {*kind.words.split()}), _OTHER)
     # A hint that the connector chose says more than a guess from its reason.
-    is_open = from_files and hint in ("unknown", "manual_action_required")
-    step = file_step if is_open and file_step else GAP_STEPS[hint]
+    step = GAP_STEPS[hint]
+    if hint in ("unknown", "manual_action_required") and kind is not _OTHER:
+        step = (kind.step_for_files if from_files else None) or kind.step
     where = f", for {periods}" if periods else ""
-    return f"{what}{where}: {counted(count, 'gap')} ({reason})", step
+    return f"{kind.what}{where}: {counted(count, 'gap')} ({reason})", step
 
 
 def _periods(gaps: list[Gap], timezone: str) -> str:

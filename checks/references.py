@@ -87,7 +87,7 @@ def references_resolve(stream: StoredStream) -> Outcome | None:
 def _dangling_by_file(
     child: StoredStream, parent: StoredStream, link: Link
 ) -> dict[DataFile, _Dangling]:
-    """A sound file stays sound until a parent goes. Only a new parent mends one that dangles."""
+    """A sound file stays sound until a parent goes. Only a new parent fixes one that dangles."""
     home, name = child.connection.home, child.connection.name
     files = {file.path: file for file in child.table.files}
     account, targets = parent.facts.total, _targets(child, parent, link)

@@ -20,13 +20,14 @@ from pdpp_pipeline.store.traces.store import sequence_of
 
 _BINS_A_DECADE = 5
 _SMALLEST_FACTOR = 40  # Seconds to minutes is 60. A dear month is rarely 40 times a usual one.
+_SMALLEST_FOR_SIZES = 300  # A batch of photos rightly is 100 times as large as usual files.
 _FEWEST_VALUES = 8
 _APART = 0.85  # The share of pairs, one value from each side, that must be in the jump's order.
 _STANDARD_ERRORS = 3.3  # Chance does that once in 1,000 times.
 # Counts and positions have no unit, and rightly grow by any factor.
 _UNITLESS = """
     id ids number num no n index idx seq sequence ordinal position rank offset line page version
-    revision count counts comments likes views followers stars"""
+    revision count counts comments likes views followers stars additions deletions"""
 _UNITS = "currency unit units"
 
 
@@ -66,7 +67,8 @@ def values_steady(stream: StoredStream) -> Outcome:
         series[sizes.field, sizes.unit].setdefault(sizes.run_id, Counter()).update(sizes.bins)
     outcome = Outcome()
     for (field, unit), by_run in sorted(series.items()):
-        factors = dict(_jumps(by_run))
+        smallest = _SMALLEST_FOR_SIZES if has_word(field, "size bytes") else _SMALLEST_FACTOR
+        factors = dict(_jumps(by_run, smallest))
         rows = [s for s in live if (s.field, s.unit) == (field, unit) and s.run_id in factors]
         if rows:
             # It began where the unbroken series of jumped runs that holds these rows did.
@@ -89,7 +91,7 @@ def _problem(field: str, first: str, factor: float, rows: list[_Sizes]) -> Probl
     return Problem("scale_jump", message, count, field, places, id=first)
 
 
-def _jumps(by_run: dict[str, Counter[int]]) -> Iterator[tuple[str, float]]:
+def _jumps(by_run: dict[str, Counter[int]], smallest: float) -> Iterator[tuple[str, float]]:
     """The runs that jumped, and by what factor. Small runs are judged together."""
     usual, pooled, pool = Counter[int](), Counter[int](), list[str]()
     for run_id in sorted(by_run, key=sequence_of):
@@ -99,20 +101,20 @@ def _jumps(by_run: dict[str, Counter[int]]) -> Iterator[tuple[str, float]]:
         pool.append(run_id)
         if pooled.total() < _FEWEST_VALUES:
             continue
-        if factor := _factor(usual, pooled):
+        if factor := _factor(usual, pooled, smallest):
             yield from ((run, factor) for run in pool)
         else:
             usual.update(pooled)
         pooled, pool = Counter(), []
 
 
-def _factor(usual: Counter[int], now: Counter[int]) -> float | None:
+def _factor(usual: Counter[int], now: Counter[int], smallest: float) -> float | None:
     """How far the median has moved, if that is a jump by the Mann-Whitney test too."""
     m, n = usual.total(), now.total()
     if m < _FEWEST_VALUES:
         return None
     decades = (_median(now) - _median(usual)) / _BINS_A_DECADE
-    if abs(decades) < math.log10(_SMALLEST_FACTOR):
+    if abs(decades) < math.log10(smallest):
         return None
     pairs = ((a, b, i * j) for a, i in usual.items() for b, j in now.items())
     larger = sum(count * ((b > a) + (b == a) / 2) for a, b, count in pairs) / (m * n)

@@ -154,15 +154,15 @@ def _measure(
 ) -> None:
     """All the totals of one shape in one pass over the columns that they need."""
     totals, columns = [entry.stated.total for entry in entries], stream.layout.by_field
-    figures = {"number": pa.arange(0, len(totals))}
+    stated = {"number": pa.arange(0, len(totals))}
     picked, conditions = ["1 AS one"], ["true"]
     for index, field in enumerate(where):
-        figures[f"w{index}"] = carefully(columns[field], [t.where[field] for t in totals])[0]
+        stated[f"w{index}"] = carefully(columns[field], [t.where[field] for t in totals])[0]
         picked.append(f"{quoted(columns[field].name)} AS w{index}")
-        conditions.append(f"figures.w{index} IS NOT DISTINCT FROM stored.w{index}")
+        conditions.append(f"stated.w{index} IS NOT DISTINCT FROM stored.w{index}")
     if time_field:
         since, until = zip(*((total.period or Period()).bounds for total in totals), strict=True)
-        figures |= {"since": pa.array(since, INSTANT), "until": pa.array(until, INSTANT)}
+        stated |= {"since": pa.array(since, INSTANT), "until": pa.array(until, INSTANT)}
         column = columns[time_field]
         name, is_epoch = quoted(column.name), column.kind in ("integer", "number")
         time = f"try(to_timestamp({name}))" if is_epoch else f"TRY_CAST({name} AS TIMESTAMPTZ)"
@@ -177,8 +177,8 @@ def _measure(
         amount = quoted(columns[summed].name) if summed else "1"
         files = duck.parquet(stream.table.paths)
         rows = f"SELECT {', '.join(picked)}, {amount} AS amount FROM {files}"
-        database.register("figures", pa.table(figures))
-        query = f"""SELECT number, coalesce(sum(amount), 0) FROM figures
+        database.register("stated", pa.table(stated))
+        query = f"""SELECT number, coalesce(sum(amount), 0) FROM stated
                     JOIN ({rows}) stored ON {" AND ".join(conditions)} GROUP BY number"""
         found = dict(database.execute(query).fetchall())
     for number, (entry, total) in enumerate(zip(entries, totals, strict=True)):

@@ -63,7 +63,8 @@ def audit(
     if html:
         from pdpp_pipeline.checks.report import html_report
 
-        html.write_text(html_report(findings), encoding="utf-8")
+        home = None if manifest else common.current_home()
+        html.write_text(html_report(findings, home, names), encoding="utf-8")
         tell(f"Wrote {html}.")
     common.print_json(findings) if as_json else _show(findings, show_all)
     fails = any(finding.is_error or (strict and not finding.passed) for finding in findings)

@@ -93,7 +93,7 @@ def test_chance_is_not_taken_for_a_jump():
             f"c-{run}": Counter(int(rng.gauss(30, spread)) for _ in range(rng.randint(1, 40)))
             for run in range(6)
         }
-        assert list(scale._jumps(runs)) == []
+        assert list(scale._jumps(runs, scale._SMALLEST_FACTOR)) == []
 
 
 def test_a_file_is_read_once(bench, monkeypatch):

@@ -3,8 +3,7 @@
 import re
 from typing import NamedTuple
 
-from pdpp_pipeline.checks.stderr import end_of_stderr as end_of_stderr
-from pdpp_pipeline.checks.stderr import status_in
+from pdpp_pipeline.checks.stderr import end_of_stderr, status_in
 from pdpp_pipeline.store.traces.store import Trace
 
 _PYTHON = re.compile(
