@@ -20,6 +20,8 @@ class Calls:
     def __init__(self, rows: LogRows, log: Log, session: str) -> None:
         self._rows, self._log, self._session = rows, log, session
         self._changed: dict[str, Json] = {}
+        # Where this run reads the whole log, the index need not be asked for other keys.
+        self._keys: set[str] | None = None if log.state else set()
         # By call id: outputs without a call, this turn's calls without an output, and reuses.
         self._orphans: dict[str, list[str]] = log.state.setdefault("orphans", {})
         self._waiting: dict[str, list[str]] = log.state.setdefault("waiting", {})
@@ -72,19 +74,25 @@ class Calls:
         self._changed.clear()
 
     def _answered_key(self, call_id: str) -> str:
-        first, *others = self._waiting.pop(call_id, None) or [self._last_key(call_id)]
-        if others:
-            self._waiting[call_id] = others
-        return first
+        waiting = self._waiting.pop(call_id, None)
+        if not waiting:
+            return self._last_key(call_id)
+        if len(waiting) > 1:
+            self._waiting[call_id] = waiting[1:]
+        return waiting[0]
 
     def _last_key(self, call_id: str) -> str:
         return f"{call_id}#{self._uses[call_id]}" if call_id in self._uses else call_id
 
     def _find(self, key: str) -> Json | None:
+        if self._keys is not None and key not in self._keys:
+            return None
         changed = self._changed.get(key)
         return changed or self._rows.copy(STREAM, self._session, self._log.id, encode(key))
 
     def _new(self, key: str, call_id: str | None, time: str | None) -> Json:
+        if self._keys is not None:
+            self._keys.add(key)
         self._changed[key] = {
             "id": key,
             "session_id": self._session,

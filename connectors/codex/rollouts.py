@@ -100,10 +100,11 @@ class _Reader:
         messages: list[Encoded] = []
         for number, line in batch:
             self._parsed += 1
-            time = utc_time(text_or_none(line.timestamp))
-            if time is None and line.timestamp:
+            time = utc_time(line.timestamp) if isinstance(line.timestamp, str) else None
+            if time and time > self._last_time:
+                self._last_time = time
+            elif time is None and line.timestamp:
                 self._home.run.left_out("messages", "unreadable_timestamp")
-            self._last_time = max(self._last_time, time or "")
             if line.ordinal is not None:
                 self._check_ordinal(number, line.ordinal)
             if line.payload is None and line.type == "response_item":

@@ -41,8 +41,8 @@ def _object_type(shape: Shape) -> Any:
 def _struct(shape: Shape, key: str | None = None, kind: str | None = None) -> Any:
     types = {
         name: _value_type(shape.inside.get(name), name in shape.read)
-        for name in (*shape.read, *shape.inside)
-    } | dict.fromkeys(shape.unchecked, msgspec.Raw)
+        for name in sorted((*shape.read, *shape.inside))
+    } | dict.fromkeys(sorted(shape.unchecked), msgspec.Raw)
     names = {f"f{number}": name for number, name in enumerate(types) if name != key}
     return msgspec.defstruct(
         "Known",
