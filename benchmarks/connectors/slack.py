@@ -18,11 +18,11 @@ Day = tuple[str, str, list[dict[str, Any]]]  # A channel, a date, and its messag
 CHANNELS = [f"C{number:08}" for number in range(40)]
 WORDS = ["kiln", "glaze", "the", "of", "firing", "café", "釉薬", ":fire:", "<@U00000001>"]
 ARCHIVE_SCHEMA = """
-CREATE TABLE SESSION (ID INTEGER PRIMARY KEY, FINISHED, MODE);
-INSERT INTO SESSION VALUES (1, 1, 'archive');
+CREATE TABLE SESSION (ID INTEGER PRIMARY KEY, FINISHED, MODE, CREATED_AT);
+INSERT INTO SESSION VALUES (1, 1, 'archive', NULL);
 CREATE TABLE CHUNK (ID INTEGER PRIMARY KEY, SESSION_ID, TYPE_ID, FINAL, CHANNEL_ID);
 CREATE TABLE CHANNEL (ID, CHUNK_ID, LOAD_DTTM, DATA);
-CREATE TABLE MESSAGE (CHUNK_ID, LOAD_DTTM, CHANNEL_ID, TS, IS_PARENT, DATA);
+CREATE TABLE MESSAGE (CHUNK_ID, LOAD_DTTM, CHANNEL_ID, TS, IS_PARENT, DATA, ID);
 """
 
 
@@ -84,7 +84,7 @@ def write_archive(path: Path, size: int) -> None:
         for chunk, (channel, _, messages) in enumerate(days(size), 1):
             db.execute("INSERT INTO CHUNK VALUES (?, 1, 0, 1, ?)", (chunk, channel))
             rows = [(chunk, loaded, channel, m["ts"], json.dumps(m).ljust(1299)) for m in messages]
-            db.executemany("INSERT INTO MESSAGE VALUES (?, ?, ?, ?, 0, ?)", rows)
+            db.executemany("INSERT INTO MESSAGE VALUES (?, ?, ?, ?, 0, ?, NULL)", rows)
 
 
 WRITERS = {"folder": write_folder, "zip": write_zip, "archive": write_archive}

@@ -111,11 +111,6 @@ def is_stub(message: object) -> bool:
     return bool(get("ts")) and get("ts") == get("thread_ts") and not any(map(get, _CONTENT))
 
 
-def is_stub_record(record: Json) -> bool:
-    content = "text user_id bot_id subtype has_files has_attachments has_blocks reply_count"
-    return record["ts"] == record["thread_ts"] and not any(map(record.get, content.split()))
-
-
 def message_record(channel_id: str, ts: str, message: Json) -> Json:
     get = message.get
     whole, _, fraction = ts.partition(".")

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..kit import Index, Json, Row, Rows, Shape, encode
+from ..kit import Index, Json, Rows, Shape, encode
 from ..kit.shapes import Unknown, plain_name
 from . import records, shapes
 from .kinds import KINDS, Kinds
@@ -16,6 +16,17 @@ CREATE TABLE slack_messages (
     PRIMARY KEY (channel, ts)) WITHOUT ROWID;
 CREATE TABLE slack_folders (name TEXT, channel TEXT, PRIMARY KEY (name, channel)) WITHOUT ROWID;
 CREATE TABLE slack_read (place TEXT PRIMARY KEY, mark TEXT NOT NULL) WITHOUT ROWID
+"""
+_STUBS = """
+WITH messages AS (SELECT CAST(data AS TEXT) AS row FROM kit_rows WHERE stream = 'messages')
+SELECT json_extract(row, '$.id') FROM messages
+WHERE json_extract(row, '$.ts') = json_extract(row, '$.thread_ts')
+  AND json_extract(row, '$.text', '$.user_id', '$.bot_id', '$.subtype', '$.reply_count')
+      = '["",null,null,null,null]'
+"""
+_LOWER_MESSAGE = "UPDATE kit_rows SET rank = '' WHERE stream = 'messages' AND key = ?"
+_LOWER_CHILDREN = """
+UPDATE kit_rows SET rank = '' WHERE stream IN ('reactions', 'message_attachments') AND family = ?
 """
 SWITCHED_OFF = "channel_type_off"
 _MESSAGES_PER_PROGRESS = 50_000
@@ -55,6 +66,16 @@ class Store:
         recipe = encode([self.run.manifest["version"], sorted(self._wanted)])
         self._recipe = hashlib.sha256(recipe).hexdigest()[:8]
         self._count = 0
+        self._lower_old_stubs()
+
+    def _lower_old_stubs(self) -> None:
+        """Once for each index: version 1.0.0 ranked a stub like a message, above the real one."""
+        if self.db.execute(
+            "INSERT OR IGNORE INTO slack_read VALUES ('', 'stubs lowered')"
+        ).rowcount:
+            for (key,) in self.db.execute(_STUBS).fetchall():
+                self.db.execute(_LOWER_MESSAGE, (encode(key),))
+                self.db.execute(_LOWER_CHILDREN, (key,))
 
     def wants(self, kinds: Kinds) -> bool:
         return kinds <= self._wanted
@@ -117,12 +138,7 @@ class Store:
         if records.is_stub(message):
             self.run.left_out("messages", "stub_of_a_thread_not_found")
             rank = ""
-        stored = self.rows.put("messages", record, rank=rank)
-        # Version 1.0.0 ranked a stub like any message.
-        if not stored and rank and (stub := self._stored_stub(record)):
-            rank = stub.rank
-            stored = self.rows.put("messages", record, rank=rank)
-        if stored:
+        if self.rows.put("messages", record, rank=rank):
             known = self._note(record)
             for stream, children in (
                 ("reactions", records.reaction_records(record, message)),
@@ -140,10 +156,6 @@ class Store:
         self._count += 1
         if self._count % _MESSAGES_PER_PROGRESS == 0:
             self.run.progress("Reading messages", stream="messages", count=self._count)
-
-    def _stored_stub(self, record: Json) -> Row | None:
-        row = self.rows.get("messages", record)
-        return row if row and records.is_stub_record(row.data) else None
 
     def _note(self, record: Json) -> bool:
         """Keep what the proofs need, and tell whether the message was known."""

@@ -12,7 +12,7 @@ import pytest
 from tests.connectors.gmail_server import FIXTURES
 from tests.connectors.harness import tar_bytes, write, zip_bytes
 from tests.connectors.planting import Planter, unrecognised
-from tests.support import shared
+from tests.support import ROOT, shared
 
 TAKEOUT = FIXTURES / "takeout-20250701T000000Z-001.zip"
 LATER = FIXTURES / "takeout-20260201T000000Z-001.zip"
@@ -284,6 +284,15 @@ def test_bodies_that_were_once_lost(connect, name, subject, text):
     mail.sync()
     assert mail.row("messages")["subject"] == subject
     assert mail.row("message_bodies")["body_text"].strip() == text
+
+
+def test_bodies_that_the_first_release_stored_are_corrected(connect):
+    mail = connect("gmail", path=shared("failing/gmail"))
+    old = gzip.decompress((ROOT / "tests/data/gmail-1.0.0-index.sqlite.gz").read_bytes())
+    write(mail.work_dir, {"index.sqlite": old})
+    mail.sync()
+    texts = "".join(row["body_text"] or "" for row in mail.rows("message_bodies"))
+    assert (len(mail.rows("messages")), texts.count("The plumber"), texts.count("①")) == (11, 1, 1)
 
 
 def plant_in_message(planter, raw):

@@ -14,7 +14,7 @@ from pdpp_pipeline.authoring.conformance.bundle import find_bundle
 from pdpp_pipeline.connectors.slack.values import without_tokens
 from tests.connectors.harness import write, zip_bytes
 from tests.connectors.planting import Planter, unrecognised
-from tests.support import shared
+from tests.support import ROOT, shared
 
 FIXTURES = find_bundle("slack").folder / "fixtures"
 EXPORT, DUMP = FIXTURES / "export.zip", FIXTURES / "dump"
@@ -197,6 +197,15 @@ def test_the_stub_of_a_thread_that_is_gone_blanks_nothing(connect, tmp_path):
     assert fresh.sync().left_out == {("messages", "stub_of_a_thread_not_found"): 1}
     assert fresh.row("messages", id=PARENT)["text"] == "Kiln is on (edited)"
     assert (fresh.lake, fresh.findings()) == (followed.lake, [])
+
+
+def test_a_message_that_the_first_release_blanked_comes_back(connect, tmp_path):
+    slack = connect("slack", path=with_stub(tmp_path / "archive"))
+    old = gzip.decompress((ROOT / "tests/data/slack-1.0.0-index.sqlite.gz").read_bytes())
+    write(slack.work_dir, {"index.sqlite": old})
+    slack.sync()
+    assert slack.row("messages", id=PARENT)["text"] == "Kiln is on (edited)"
+    assert (len(slack.rows("messages")), len(slack.rows("reactions", message_id=PARENT))) == (8, 2)
 
 
 @pytest.mark.parametrize(("finished", "gaps"), [(1, set()), (0, {"unfinished_channel"})])
