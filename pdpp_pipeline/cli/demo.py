@@ -15,9 +15,9 @@ from pdpp_pipeline.cli.up import port_option, up
 def demo(context: click.Context, no_ui: bool, port: int) -> None:
     """Add sample connections, sync them, and open the UI.
 
-    The data is invented, and goes through the real connectors.
+    The data is one invented life, and goes through the real connectors with no network.
     """
-    from pdpp_pipeline.cli.demo_data import EXAMPLE_QUERY, add_samples, needs_second_sync
+    from pdpp_pipeline.cli.demo_data import SUGGESTIONS, add_samples, needs_second_sync
     from pdpp_pipeline.cli.sync import run_all
     from pdpp_pipeline.runs.request import RunRequest
 
@@ -26,7 +26,7 @@ def demo(context: click.Context, no_ui: bool, port: int) -> None:
     statuses = run_all(home, connections, dict.fromkeys(connections, RunRequest()), as_json=False)
     again = {name: c for name, c in connections.items() if needs_second_sync(c)}
     statuses += run_all(home, again, dict.fromkeys(again, RunRequest()), as_json=False)
-    say(f'\nTry:\n  pdpp audit\n  pdpp sql "{EXAMPLE_QUERY}"\n')
+    say("\nTry:\n" + "".join(f"  {command}\n" for command in SUGGESTIONS))
     if not no_ui:
         context.invoke(up, port=port)
     # One of the samples has a fault on purpose, so a failing check is no failure of the demo.
