@@ -41,4 +41,5 @@ lint: install
 
 benchmark: install
 	$(INSTALL) --editable '.[benchmark]'
-	$(BIN)/python -m benchmarks.landing $(ARGS)
+	status=0; for name in exports landing startup history; do \
+		$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status

@@ -22,8 +22,12 @@ import dlt
 import duckdb
 import orjson
 import pyarrow as pa
+import pyarrow.json as pa_json
 
 BATCH_ROWS = 50_000
+RECORD = b'{"type":"RECORD","stream":"'
+# The one object whose shape the manifest does not give.
+METADATA = pa.struct({"model": pa.string(), "usage": pa.struct({"ms": pa.int64()})})
 TYPES = {
     "text": pa.string(),
     "bigint": pa.int64(),
@@ -42,17 +46,23 @@ DLT_TYPES = {
 }
 
 
-def column_hints(stream: dict) -> dict[str, dict]:
-    hints = {}
-    for name, schema in stream["schema"]["properties"].items():
-        kind = schema["type"] if isinstance(schema["type"], str) else schema["type"][0]
-        hints[name] = {"data_type": DLT_TYPES.get(schema.get("format", kind), "json")}
+def dlt_type(schema: dict) -> str:
+    kind = schema["type"] if isinstance(schema["type"], str) else schema["type"][0]
+    return DLT_TYPES.get(schema.get("format", kind), "json")
+
+
+def column_hints(stream: dict, mode: str) -> dict[str, dict]:
+    """Arrow's nested columns bring their own types."""
+    kinds = {name: dlt_type(schema) for name, schema in stream["schema"]["properties"].items()}
+    hints = {
+        n: {"data_type": kind} for n, kind in kinds.items() if mode == "rows" or kind != "json"
+    }
     hints["position"] = {"data_type": "bigint", "dedup_sort": "desc"}
     hints["deleted"] = {"data_type": "bool", "hard_delete": True}
     return hints
 
 
-def batches(trace: Path, streams: list[str]):
+def batches(trace: Path, streams: dict[str, dict]):
     held = {name: [] for name in streams}
     with trace.open("rb") as lines:
         for position, message in enumerate(map(orjson.loads, lines)):
@@ -66,25 +76,46 @@ def batches(trace: Path, streams: list[str]):
     yield from ((name, rows) for name, rows in held.items() if rows)
 
 
-def to_arrow(rows: list[dict], hints: dict[str, dict]) -> pa.Table:
-    columns = {}
-    for name, hint in hints.items():
-        values, kind = [row.get(name) for row in rows], hint["data_type"]
-        if kind == "json":
-            texts = [None if value is None else orjson.dumps(value) for value in values]
-            columns[name] = pa.array(texts, pa.string())
-        elif kind in ("timestamp", "date"):
-            columns[name] = pa.array(values, pa.string()).cast(TYPES[kind])
-        else:
-            columns[name] = pa.array(values, TYPES[kind])
-    return pa.table(columns)
+def arrow_type(schema: dict) -> pa.DataType:
+    if "items" in schema:
+        return pa.list_(arrow_type(schema["items"]))
+    if "properties" in schema:
+        return pa.struct({key: arrow_type(own) for key, own in schema["properties"].items()})
+    kind = dlt_type(schema)
+    return METADATA if kind == "json" else pa.string() if kind == "date" else TYPES[kind]
+
+
+def arrow_batches(trace: Path, streams: dict[str, dict]):
+    """Lines are sorted by their first bytes, and pyarrow.json parses them by an explicit schema."""
+    held, position = {name.encode(): [] for name in streams}, 0
+
+    def parsed(name: str, lines: list[bytes]) -> tuple[str, pa.Table]:
+        nonlocal position
+        schema = pa.schema({"op": pa.string(), "data": arrow_type(streams[name]["schema"])})
+        options = pa_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+        messages = pa_json.read_json(pa.BufferReader(b"".join(lines)), parse_options=options)
+        rows = pa.Table.from_struct_array(messages["data"])
+        if "date" in rows.column_names:
+            rows = rows.drop_columns("date").append_column("date", rows["date"].cast(TYPES["date"]))
+        rows = rows.append_column("position", pa.arange(position, position := position + len(rows)))
+        lines.clear()
+        return name, rows.append_column("deleted", messages["op"].is_valid())
+
+    with trace.open("rb", 2**20) as file:
+        for line in file:
+            if line.startswith(RECORD):
+                name = line[len(RECORD) : line.index(b'"', len(RECORD))]
+                held[name].append(line)
+                if len(held[name]) == BATCH_ROWS:
+                    yield parsed(name.decode(), held[name])
+    yield from (parsed(name.decode(), lines) for name, lines in held.items() if lines)
 
 
 def load(mode: str, workload: Path, folder: Path) -> None:
     streams = {
         s["name"]: s for s in json.loads((workload / "manifest.json").read_text())["streams"]
     }
-    columns = {name: column_hints(stream) for name, stream in streams.items()}
+    columns = {name: column_hints(stream, mode) for name, stream in streams.items()}
     tables = {
         name: dlt.mark.make_hints(
             table_name=name,
@@ -97,8 +128,8 @@ def load(mode: str, workload: Path, folder: Path) -> None:
 
     @dlt.resource(max_table_nesting=0)
     def records():
-        for name, rows in batches(workload / "trace.jsonl", list(streams)):
-            items = rows if mode == "rows" else to_arrow(rows, columns[name])
+        read = batches if mode == "rows" else arrow_batches
+        for name, items in read(workload / "trace.jsonl", streams):
             yield dlt.mark.with_hints(items, tables[name], create_table_variant=True)
 
     database = duckdb.connect(

@@ -5,8 +5,9 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import psutil
@@ -34,6 +35,11 @@ def measure_all_processes(
     finished.set()
     measured.peak_bytes = max(measured.peak_bytes, *samples)
     return measured
+
+
+def medians(runs: list[Measured]) -> Measured:
+    fields = ("wall_seconds", "cpu_seconds", "peak_bytes")
+    return replace(runs[0], **{name: median(getattr(run, name) for run in runs) for name in fields})
 
 
 def run_script(name: str, *arguments: object, scratch: Path) -> Measured:

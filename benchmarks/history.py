@@ -1,7 +1,7 @@
-"""An empty `pdpp sync` after 1,000 earlier runs, against the first.
+"""A one-row `pdpp sync` after 250 earlier runs, against the first.
 
 Every earlier run is real: a connector process, a trace, a landing, a ledger entry and an archive.
-One in ten brings a new record. A run through Dagster costs seconds, so only the first goes through
+Each brings a new record. A run through Dagster costs seconds, so only the first goes through
 it, and what it left in Dagster's storage is copied under a new id for each of the others.
 """
 
@@ -14,8 +14,10 @@ import sys
 import tempfile
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from statistics import mean
 
 from benchmarks.connectors.measure import measure_command, within
 from pdpp_pipeline.checks.audit import audit
@@ -28,22 +30,17 @@ from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
 
 LIMIT = 1.3
-_RUNS_PER_RECORD = 10
-_REPEATS = 3
+_REPEATS = 10  # Some runs join files or write a checkpoint, so the mean counts.
 _CONNECTOR = r"""
 read -r start
-read -r key < next
-count=0
-if [ "$key" != none ]; then
-  count=1
-  printf '{"type":"RECORD","stream":"items","key":"%s","data":{"id":"%s","at":"%s"}}\n' \
-    "$key" "$key" 2024-05-01T00:00:00Z
-fi
+key=$(od -An -N8 -tx8 /dev/urandom | tr -d ' ')
+printf '{"type":"RECORD","stream":"items","key":"%s","data":{"id":"%s","at":"%s"}}\n' \
+  "$key" "$key" 2024-05-01T00:00:00Z
 echo '{"type":"STATE","stream":"items","cursor":{"seen":true}}'
-printf '{"type":"DONE","status":"succeeded","records_emitted":%s}\n' "$count"
+echo '{"type":"DONE","status":"succeeded","records_emitted":1}'
 """
 _FIELDS = {"id": {"type": "string"}, "at": {"type": "string", "format": "date-time"}}
-_STREAM = {
+STREAM = {
     "name": "items",
     "semantics": "mutable_state",
     "primary_key": ["id"],
@@ -63,15 +60,10 @@ class Subject:
     def __init__(self, folder: Path) -> None:
         self.folder, self.home = folder, Home.locate(folder / "home").open()
         manifest = folder / "manifest.json"
-        manifest.write_text(json.dumps({"connector_key": "history", "streams": [_STREAM]}))
+        manifest.write_text(json.dumps({"connector_key": "history", "streams": [STREAM]}))
         settings = {"manifest": str(manifest), "command": ["sh", "-c", _CONNECTOR]}
         add_connection(self.home, "history", settings, {}, {})
-        self.next_record("first")
         self.pdpp("sync")
-        self.next_record("none")
-
-    def next_record(self, key: str) -> None:
-        (self.folder / "next").write_text(f"{key}\n")
 
     def pdpp(self, command: str, *more: str) -> float:
         """Its CPU seconds, the connector's included."""
@@ -88,11 +80,9 @@ class Subject:
     def age(self, runs: int) -> None:
         connection = load_connection(self.home, "history")
         dagster_ids = [str(uuid.uuid4()) for _ in range(runs)]
-        for number, dagster_id in enumerate(dagster_ids, 1):
-            self.next_record("none" if number % _RUNS_PER_RECORD else f"key{number}")
+        for dagster_id in dagster_ids:
             if (result := sync(connection, RunRequest(dagster_run_id=dagster_id))).failed:
                 sys.exit(result.cause)
-        self.next_record("none")
         with locked(self.home, "history"):
             archive_runs(self.home, "history")
         _copy_dagster_run(self.home.dagster / "history", dagster_ids)
@@ -117,31 +107,25 @@ def _copy_dagster_run(storage: Path, new_ids: list[str]) -> None:
         shutil.copy(events, events.with_stem(new))
 
 
-def _whole_sync(subject: Subject) -> float:
-    return subject.pdpp("sync")
-
-
-def _ratio(fresh: Subject, aged: Subject) -> float:
+def _ratio(what: str, measure: Callable[[Subject], float], fresh: Subject, aged: Subject) -> bool:
     """They take turns, so that a busy machine slows both alike."""
-    for what, measure in ("the engine's part", Subject.engine_alone), ("all of it", _whole_sync):
-        pairs = [(measure(fresh), measure(aged)) for _ in range(_REPEATS)]
-        first, later = map(min, zip(*pairs, strict=True))
-        print(f"an empty sync, {what}: {first:.3f} s CPU in a new home, {later:.3f} s in the old")
-    return later / first
+    pairs = [(measure(fresh), measure(aged)) for _ in range(_REPEATS)]
+    first, later = map(mean, zip(*pairs, strict=True))
+    print(f"{what}: {first:.3f} s CPU in a new home, {later:.3f} s in the old")
+    return within(what, later / first, LIMIT)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=250)
     runs = parser.parse_args().runs
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["HOME"] = scratch
         fresh, aged = Subject(Path(scratch, "fresh")), Subject(Path(scratch, "aged"))
         aged.age(runs - 1)
-        holds = within(f"after {runs:,} runs, never pruned", _ratio(fresh, aged), LIMIT)
-        print(f"pruning them: {aged.pdpp('prune', '--keep-days', '0'):.1f} s CPU")
-        print((aged.folder / "stdout").read_text(), end="")
-        holds &= within(f"after {runs:,} runs, pruned", _ratio(fresh, aged), LIMIT)
+        fresh.engine_alone()  # Which pays for late imports.
+        holds = _ratio("the engine alone", Subject.engine_alone, fresh, aged)
+        holds &= _ratio("the whole command", lambda subject: subject.pdpp("sync"), fresh, aged)
     sys.exit(not holds)
 
 

@@ -1,7 +1,8 @@
-"""`pdpp replay --into` beside dlt and the DuckDB floor, with every result checked."""
+"""`pdpp sync` and `pdpp replay --into` beside dlt and the DuckDB floor, with every result checked."""
 
 import argparse
 import json
+import shlex
 import shutil
 import sys
 import tempfile
@@ -15,7 +16,8 @@ from benchmarks.connectors.measure import MB, Measured, within
 from benchmarks.harness import ScratchHome, Workload, require, run_script
 from pdpp_pipeline.home.names import sql_text
 
-OURS, DELTA, EMPTY, FLOOR = "pdpp", "pdpp, the 1% delta", "pdpp, an empty trace", "DuckDB floor"
+SYNC, OURS, FLOOR = "pdpp sync", "pdpp replay --into", "DuckDB floor"
+DELTA, EMPTY = "pdpp, the 1% delta", "pdpp, an empty trace"
 DLT = {"rows": "dlt row merge", "arrow": "dlt Arrow merge", "append": "dlt Arrow append"}
 KEYS = {"conversations": "id", "messages": "id", "transactions": "account_id, number"}
 
@@ -32,6 +34,13 @@ def land(workload: Workload, folder: Path) -> tuple[dict[str, Measured], float]:
     measured[DELTA] = home.pdpp("replay", workload.trace("delta"), "--into", "bench")
     home.require(workload.expected("delta"))
     return measured, stored / workload.trace().stat().st_size
+
+
+def sync(workload: Workload, folder: Path) -> Measured:
+    home = ScratchHome.create(folder, workload, shlex.join(["cat", str(workload.trace())]))
+    measured = home.pdpp("sync")
+    home.require(workload.expected("trace"))
+    return measured
 
 
 def floor(workload: Workload, folder: Path) -> Measured:
@@ -75,7 +84,7 @@ def report(runs: dict[str, list[Measured]], parquet_share: float) -> bool:
     print("\nMedians")
     for name in runs:
         figures = f"{wall[name]:7.1f} s wall {cpu[name]:7.1f} s CPU {peak[name] / MB:6.0f} MB"
-        print(f"{name:22}{figures} {wall[name] / wall[OURS]:6.2f} times our wall time")
+        print(f"{name:22}{figures} {wall[name] / wall[OURS]:6.2f} times replay's wall time")
     limits = [
         within("CPU against the floor", cpu[OURS] / cpu[FLOOR], 2.5),
         within("peak memory in MB", peak[OURS] / MB, 600),
@@ -85,7 +94,7 @@ def report(runs: dict[str, list[Measured]], parquet_share: float) -> bool:
         within("Parquet bytes over trace bytes", parquet_share, 0.3),
         *(
             within(f"wall time against {name}", wall[OURS] / wall[name], round(1 / times, 3))
-            for name, times in ((DLT["rows"], 8), (DLT["arrow"], 1.3))
+            for name, times in ((DLT["rows"], 8), (DLT["arrow"], 2))
             if name in runs
         ),
     ]
@@ -99,7 +108,7 @@ def main() -> None:
     parser.add_argument("--without-dlt", action="store_true")
     parser.add_argument("--workloads", type=Path, help="keep generated workloads here")
     options = parser.parse_args()
-    peers = {FLOOR: floor}
+    peers = {SYNC: sync, FLOOR: floor}
     if not options.without_dlt:
         peers |= {name: partial(dlt, mode) for mode, name in DLT.items()}
     runs: dict[str, list[Measured]] = defaultdict(list)

@@ -5,26 +5,15 @@ import random
 import sys
 import uuid
 import zipfile
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from ..prose import Prose
 from .measure import MB, Measured, first_and_second_run, within
 
-WORDS = [
-    "rye",
-    "dough",
-    "rainfall",
-    "café",
-    "the",
-    "of",
-    "measure",
-    "allotment",
-    "\U0001f327",
-    "\n",
-]
 
-
-def conversation(rng: random.Random, texts: list[str], number: int) -> dict[str, object]:
+def conversation(rng: random.Random, prose: Prose, number: int) -> dict[str, object]:
     began = 1_680_000_000 + number * 600.25
     ids = [str(uuid.UUID(int=rng.getrandbits(128))) for _ in range(rng.randrange(3, 40))]
     mapping = {}
@@ -33,7 +22,7 @@ def conversation(rng: random.Random, texts: list[str], number: int) -> dict[str,
             "id": node,
             "author": {"role": "user" if position % 2 else "assistant", "metadata": {}},
             "create_time": began + position,
-            "content": {"content_type": "text", "parts": [rng.choice(texts)]},
+            "content": {"content_type": "text", "parts": [prose.text(5, 250)]},
             "status": "finished_successfully",
             "end_turn": True,
             "recipient": "all",
@@ -50,16 +39,16 @@ def conversation(rng: random.Random, texts: list[str], number: int) -> dict[str,
 
 
 def write_export(path: Path, size: int) -> int:
-    """A zip whose conversations.json has about `size` bytes. Returns the records in it."""
+    """A conversations.json of about `size` bytes, zipped if `path` says so. Counts its records."""
     rng = random.Random(1)
-    texts = [" ".join(rng.choices(WORDS, k=rng.randrange(5, 250))) for _ in range(2000)]
-    written = records = number = 0
-    with (
-        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-        archive.open("conversations.json", "w", force_zip64=True) as out,
-    ):
+    prose, written, records, number = Prose(rng), 0, 0, 0
+    with ExitStack() as stack:
+        if path.suffix == ".zip":
+            archive = zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+            member = stack.enter_context(archive).open("conversations.json", "w", force_zip64=True)
+        out = stack.enter_context(member if path.suffix == ".zip" else path.open("wb"))
         while written < size:
-            item = conversation(rng, texts, number)
+            item = conversation(rng, prose, number)
             written += out.write((", " if number else "[").encode() + json.dumps(item).encode())
             assert isinstance(item["mapping"], dict)
             records += len(item["mapping"])  # The root node stands for the conversation's record.

@@ -8,11 +8,13 @@ import time
 from functools import partial
 from pathlib import Path
 
+from ..prose import Prose
 from .measure import MB, Measured, first_and_second_run, within
 
-WORDS = ["rota", "choir", "reçu", "the", "of", "invoice", "allotment", "Köln", "=", "\n"]
 LABELS = [b"Inbox,Opened", b"Inbox,Unread,Category Promotions", b"Sent", b"Archived,Work/2024"]
-LARGEST_ATTACHMENT = 50 * MB  # The most that Gmail receives.
+# In bytes: the first message's attachment, and the limit of the others'.
+DEMANDING = 50 * MB, 400_000  # The first is the most that Gmail receives.
+EVERYDAY = 0, 40_000
 HEAD = b"""From %(id)d@xxx %(received)b
 X-GM-THRID: %(thread)d
 X-Gmail-Labels: %(labels)b
@@ -38,17 +40,13 @@ def quoted(text: str) -> bytes:
     return quopri.encodestring(text.encode()).replace(b"\n", b"\r\n")
 
 
-def write_mbox(path: Path, size: int) -> int:
+def write_mbox(path: Path, size: int, attachments: tuple[int, int] = DEMANDING) -> int:
     """Most messages have HTML, a tenth a file, and the first the largest file. Counts records."""
     rng = random.Random(1)
-    texts = [rng.choices(WORDS, k=rng.randrange(20, 900)) for _ in range(300)]
-    plain = [TEXT % (b"plain", quoted(" ".join(words))) for words in texts]
-    cells = ("".join(f'<td style="a:b">{word}</td>' for word in words) for words in texts)
-    markup = [TEXT % (b"html", quoted(one)) for one in cells]
-    line = base64.b64encode(rng.randbytes(57)) + b"\r\n"
+    prose, (largest, usual) = Prose(rng), attachments
     records = number = 0
     with path.open("wb") as out:
-        while out.tell() < size + LARGEST_ATTACHMENT * 78 // 57:  # It comes on top.
+        while out.tell() < size + largest * 78 // 57:  # It comes on top.
             received = time.gmtime(1_400_000_000 + number * 3600)
             values = {
                 b"id": 10**18 + number,
@@ -58,13 +56,16 @@ def write_mbox(path: Path, size: int) -> int:
                 b"trace": TRACE * 30,
             }
             out.write(HEAD % values)
-            kind = rng.random()
-            out.write(rng.choice(plain) if kind < 0.8 else b"")
-            out.write(rng.choice(markup) if kind > 0.2 else b"")
+            kind, words = rng.random(), prose.words(20, 900)
+            cells = (" ".join(words[at : at + 12]) for at in range(0, len(words), 12))
+            markup = "".join(f'<td style="padding:0">{cell}</td>' for cell in cells)
+            out.write(TEXT % (b"plain", quoted(" ".join(words))) if kind < 0.8 else b"")
+            out.write(TEXT % (b"html", quoted(markup)) if kind > 0.2 else b"")
             if number % 10 == 0:
                 out.write(FILE)
-                attached = rng.randrange(400_000) if number else LARGEST_ATTACHMENT
-                out.writelines(line for _ in range(attached // 57))
+                attached = rng.randrange(usual) if number else largest
+                lines = (rng.randbytes(57) for _ in range(attached // 57))
+                out.writelines(base64.b64encode(line) + b"\r\n" for line in lines)
             out.write(b"\r\n--part--\r\n\r\n")
             records += 2 + (number % 3 == 0) + (number % 10 == 0)
             number += 1

@@ -10,7 +10,18 @@ from pdpp_pipeline import api
 from pdpp_pipeline.home.names import quoted
 from pdpp_pipeline.store.lake.tables import Tables
 from pdpp_pipeline.store.traces.store import Trace
-from tests.support import INSTANT, INTEGER, MAYBE_TEXT, TEXT, delete, done, record, stream, wire
+from tests.support import (
+    INSTANT,
+    INTEGER,
+    MAYBE_TEXT,
+    TEXT,
+    delete,
+    done,
+    record,
+    state,
+    stream,
+    wire,
+)
 
 TYPED = {
     "n": INTEGER,
@@ -253,7 +264,7 @@ def test_a_stream_that_was_never_synced_is_an_empty_table(bench):
 def test_small_runs_leave_few_files_and_a_short_log_to_read(bench):
     source = bench.add()
     for number in range(12):
-        source.send(record(f"k{number:02}", text="x"))
+        source.send(record(f"k{number:02}", text="x"), state(number))
     table = Tables(bench.home.lake / "c").live("items")
     assert source.keys() == [f"k{number:02}" for number in range(12)]
     assert len(table.files) <= 4 and list(table.path.glob("_delta_log/*10.checkpoint.parquet"))
