@@ -19,7 +19,11 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _SECTIONS = {
     "Collect": {
         "demo": "demo",
+        "import": "importing",
         "add": "add",
+        "set": "add",
+        "login": "login",
+        "request": "request",
         "sync": "sync",
         "backfill": "sync",
         "up": "up",
@@ -52,6 +56,8 @@ _SECTIONS = {
         "records": "records",
         "changes": "records",
         "search": "search",
+        "index": "search",
+        "read": "read",
         "export": "export",
         "mcp": "mcp",
     },
@@ -81,7 +87,8 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             return None
         module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(module, f"{name}_" if name in ("import", "set") else name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
