@@ -1,4 +1,4 @@
-"""`pdpp sync` and `pdpp replay --into` beside dlt and the DuckDB floor, with every result checked."""
+"""`pdpp sync` and `pdpp replay --into` beside dlt and the DuckDB floor. Each result is checked."""
 
 import argparse
 import json
