@@ -6,6 +6,7 @@ from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.answer import read_secret
 from pdpp_pipeline.cli.common import home_option, say
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.home.settings.file import editing
 from pdpp_pipeline.home.settings.secrets import HOME_SECRETS
 
@@ -27,22 +28,30 @@ def set_secret(name: str, key: str) -> None:
     credentials. Where there is no keyring it goes into a file that only you can read. The NAME
     _home is for the URLs of notices.
     """
-    from pdpp_pipeline.runs.actions import resume
-
     connection = None if name == HOME_SECRETS else common.named_connection(name)
-    home = common.current_home()
     key, equals, value = key.partition("=")
     if not key or (equals and not value):
         raise UsageError("Give the secret's KEY, and its value on the terminal or on stdin.")
-    place = home.backend.secrets(name).set(key, value or read_secret(key, whole=True))
-    if connection is not None:
-        with editing(home) as connections:
-            table = connections[name]
-            table["secrets"] = sorted({*connection.settings.secrets, key})
-            for section in ("env", "options", "from_env"):
-                table.get(section, {}).pop(key, None)
-        resume(connection)
+    value = value or read_secret(key, whole=True)
+    if connection is None:
+        place = common.current_home().backend.secrets(name).set(key, value)
+    else:
+        place = store_secret(connection, key, value)
     say(f"Stored {key} in {place}.")
+
+
+def store_secret(connection: Connection, key: str, value: str) -> str:
+    """It replaces any other setting of that key, and ends a pause. Returns where it went."""
+    from pdpp_pipeline.runs.actions import resume
+
+    place = connection.home.backend.secrets(connection.name).set(key, value)
+    with editing(connection.home) as connections:
+        table = connections[connection.name]
+        table["secrets"] = sorted({*connection.settings.secrets, key})
+        for section in ("env", "options", "from_env"):
+            table.get(section, {}).pop(key, None)
+    resume(connection)
+    return place
 
 
 @secret.command("list")

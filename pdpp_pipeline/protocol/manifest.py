@@ -13,6 +13,7 @@ from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.protocol.schemas import Json, simplify, validator
 
 _APPEND_ONLY = {"append_only": True, "append": True, "mutable_state": False}
+_LIVE = "x_pdpp_live"
 
 
 class Relationship(msgspec.Struct, frozen=True):
@@ -102,6 +103,14 @@ class UnavailableStream(msgspec.Struct, frozen=True):
     reason: str = ""
 
 
+class _LiveMode(msgspec.Struct, frozen=True):
+    """What the option `live` changes."""
+
+    streams: tuple[str, ...] = ()  # They exist only in this mode.
+    runtime_requirements: Requirements | None = None
+    capabilities: Json | None = None
+
+
 class _TopLevel(msgspec.Struct, frozen=True):
     streams: tuple[Stream, ...]
     connector_id: str = ""
@@ -116,6 +125,7 @@ class _TopLevel(msgspec.Struct, frozen=True):
     credentials_schema: Json | None = None
     command: tuple[str, ...] = ()
     unavailable_streams: tuple[UnavailableStream, ...] = ()
+    x_pdpp_live: _LiveMode | None = None
 
 
 @dataclass(frozen=True)
@@ -132,6 +142,23 @@ class Manifest:
     credentials_schema: Json | None
     command: tuple[str, ...]
     unavailable_streams: tuple[UnavailableStream, ...]
+
+    def is_live(self, options: Json) -> bool:
+        """Whether these options turn on a live mode that the connector has beside its exports."""
+        return self.document.get(_LIVE) is not None and options.get("live") is True
+
+    def for_options(self, options: Json) -> "Manifest":
+        """A manifest as it was written, in the mode that these options choose."""
+        if (mode := self.document.get(_LIVE)) is None:
+            return self
+        hidden = "unavailable_streams" if self.is_live(options) else "streams"
+        kept = [
+            s for s in self.document.get(hidden, ()) if s["name"] not in mode.get("streams", ())
+        ]
+        changed = {hidden: kept}
+        if self.is_live(options):
+            changed |= {k: mode[k] for k in ("runtime_requirements", "capabilities") if mode.get(k)}
+        return manifest_from(self.document | changed, f"of {self.key}")
 
 
 def parse_manifest(content: bytes, origin: str) -> Manifest:

@@ -49,7 +49,10 @@ def reads_files(connection: Connection) -> bool:
 def input_state(connection: Connection) -> InputState | None:
     """None when there is nothing to watch, or nothing there."""
     files: list[Path] = []
-    for path in input_paths(connection) if reads_files(connection) else ():
+    has_exports = reads_files(connection) or connection.manifest.is_live(
+        connection.settings.options
+    )
+    for path in input_paths(connection) if has_exports else ():
         files += [path] if path.is_file() else []
         for folder, subfolders, names in os.walk(path):
             subfolders[:] = [n for n in subfolders if Path(folder, n) != connection.home.root]

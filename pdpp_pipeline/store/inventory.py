@@ -47,6 +47,11 @@ def forget_marker(home: Home, connection: str) -> Path:
     return home.staging / f"{connection}.forgetting"
 
 
+def kept_pages(home: Home, connection: str) -> list[Path]:
+    """The pages and replies that the connector kept because it did not understand them."""
+    return sorted((home.work(connection) / "kept-pages").glob("*"))
+
+
 def files_under(paths: Iterable[Path]) -> list[Path]:
     """Links are not followed."""
     found = []

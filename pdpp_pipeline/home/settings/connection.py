@@ -96,7 +96,7 @@ def resolve(home: Home, name: str, settings: ConnectionSettings) -> Connection:
         path = bundle_folder(settings.connector, home.root) / "manifest.json"
     else:
         path = absolute(source or "", home.root)
-    manifest = read_manifest(shared or path)
+    manifest = read_manifest(shared or path).for_options(settings.options)
     command = settings.command or [
         sys.executable if argument == "{python}" else argument for argument in manifest.command
     ]

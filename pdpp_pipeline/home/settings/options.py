@@ -56,7 +56,8 @@ def checked_options(
         for key in options.keys() - declared.keys():
             raise UsageError(f"{name} has no option {key!r}. {suggestion(key, declared)}")
     options = {k: s["default"] for k, s in declared.items() if "default" in s} | options
-    required = [key for key in schema.get("required", ()) if key not in still_to_come]
+    optional = {*still_to_come, *(["path"] if manifest.is_live(options) else ())}
+    required = [key for key in schema.get("required", ()) if key not in optional]
     for key in required:
         if key not in options:
             about = (

@@ -24,6 +24,7 @@ from pdpp_pipeline.runs.recovery import recover
 from pdpp_pipeline.store.inventory import (
     compact_ledger,
     forget_marker,
+    kept_pages,
     remove,
     stored_connections,
 )
@@ -60,6 +61,7 @@ class Pruned:
     files_compacted: int = 0
     files_vacuumed: int = 0
     leftovers: int = 0
+    pages_dropped: int = 0
     bytes_freed: int = 0
     busy: bool = False
     error: str | None = None
@@ -74,6 +76,7 @@ class Pruned:
             (self.files_compacted, "compacted away", "small file"),
             (self.files_vacuumed, "vacuumed", "unused file"),
             (self.leftovers, "removed", "leftover"),
+            (self.pages_dropped, "removed", "kept page"),
         ]
         parts = [f"{verb} {counted(count, noun)}" for count, verb, noun in done if count]
         return f"{', '.join(parts) or 'nothing was pruned'}."
@@ -127,6 +130,9 @@ def _prune(home: Home, pruned: Pruned, retention: Retention, inform: Callable[[s
     recover(home, name, inform)
     pruned.leftovers, freed = remove_leftovers(home, name)
     pruned.bytes_freed += freed
+    pages = [p for p in kept_pages(home, name) if p.stat().st_mtime <= retention.old.timestamp()]
+    pruned.pages_dropped = len(pages)
+    pruned.bytes_freed += remove(pages)
     # What only frees space comes before what needs some, so that a full disk can be fixed.
     pruned.files_vacuumed, freed = vacuum_tables(home, name, retention.now - READERS_GRACE)
     pruned.bytes_freed += freed

@@ -1,0 +1,108 @@
+"""The ways to run a site's connector: to collect, to sign in, and on kept pages."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NoReturn
+
+import msgspec
+
+from ..errors import Failure
+from ..origins import checked_base
+from ..process import main
+from ..run import Run
+from ..wire import Json
+from .errors import NOT_UNDERSTOOD, Missing
+from .kept import load_page
+from .session import Browser
+from .site import Site
+
+_TIMEOUT_SECONDS = 20
+_INSTALL = "Reading a site needs the extra `browser`. Run `pip install 'pdpp-pipeline[browser]'`."
+
+
+def main_with_site(collect: Callable[[Run], None], manifest: Path, site: Site) -> NoReturn:
+    """`main`, which also answers to `pdpp login` and `pdpp pages`."""
+    match sys.argv[1:]:
+        case ["login"]:
+            main(lambda run: browse(run, site, lambda _: None), manifest)
+        case ["pages", *files]:
+            if not find_spec("bs4"):
+                sys.exit(_INSTALL)
+            for file in files:
+                outcome = {"file": file, **_read_offline(site, Path(file))}
+                print(msgspec.json.encode(outcome, enc_hook=str).decode())
+            sys.exit(0)
+        case _:
+            main(collect, manifest)
+
+
+def browse(
+    run: Run,
+    site: Site,
+    read: Callable[[Browser], None],
+    *,
+    check_account: Callable[[Browser], None] | None = None,
+) -> None:
+    """Check the session and the account, and call `read`.
+
+    A `Failure` fails the run at its end, so the caller can still publish what was read.
+    """
+    try:
+        if not (find_spec("playwright") and find_spec("bs4")):
+            raise Failure("tool_missing", _INSTALL)
+        if not (address := run.bindings.get("browser_automation", {}).get("ws_url")):
+            message = "The runtime gave no browser. Run this connector with `pdpp sync`."
+            raise Failure("tool_missing", message, "not_retriable")
+        from .tab import open_tab
+
+        base_url = checked_base(run.options.get("base_url") or site.base_url, replaying=False)
+        timeout = run.options.get("timeout_seconds", _TIMEOUT_SECONDS)
+        with open_tab(site, address, timeout) as tab:
+            browser = Browser(run, site, tab, base_url, timeout)
+            if check_account:
+                browser.check_account = partial(check_account, browser)
+            browser.start()
+            read(browser)
+            if tab.blocked:
+                run.progress(f"Held back {tab.blocked} requests that might have changed something")
+    except Failure as failure:
+        run.fail_later(failure)
+
+
+@contextmanager
+def exports_optional(run: Run) -> Iterator[None]:
+    """Around `read_sources`: a live connection does not fail for a folder with no export in it."""
+    yield
+    if run.options.get("live"):
+        absent = [f for f in run.failures if f.code in ("no_input", "input_missing")]
+        for failure in absent:
+            run.failures.remove(failure)
+            run.progress(f"No export was read. {failure.message}")
+
+
+def _read_offline(site: Site, path: Path) -> Json:
+    """A page of no stated kind is given to each reader in turn."""
+    try:
+        page, heading = load_page(site, path)
+    except (OSError, ValueError, KeyError) as error:
+        return {"kind": None, "problem": f"cannot be read: {getattr(error, 'strerror', error)}"}
+    stated = heading.get("kind")
+    if obstacle := page.obstacle(by_text=False):
+        return {"kind": obstacle, "problem": "it is a page for the owner, or a fault of the site"}
+    if stated in site.selectors and stated not in site.readers:
+        problem = None if page.shows(stated) else f"nothing was found for {site.describe(stated)}"
+        return {"kind": stated, "problem": problem}
+    problem = heading.get("problem", "no reader knows it")
+    for kind in [stated] if stated in site.readers else () if stated else site.readers:
+        try:
+            return {"kind": kind, "problem": None, "read": site.readers[kind](page)}
+        except NOT_UNDERSTOOD as error:
+            if stated and isinstance(error, Missing):
+                problem = f"nothing was found for {site.describe(error.selector)}"
+            elif stated:
+                problem = f"its reader stopped on {error!r}"
+    return {"kind": stated or page.obstacle(), "problem": problem}

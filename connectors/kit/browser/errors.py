@@ -1,0 +1,55 @@
+"""The ways in which a page is not the one that was asked for."""
+
+from typing import Any
+
+from ..errors import Failure, Hint
+
+# Reserved names in a table of selectors. Where several match, the first is reported.
+FOR_THE_OWNER = {
+    "login_refused": "has refused a sign-in",
+    "code": "asks for a code",
+    "challenge": "wants to see a person",
+    "sign_in": "asks you to sign in",
+    "notice": "shows a notice that needs your answer",
+}
+OBSTACLES = {**FOR_THE_OWNER, "refused": "has refused this browser", "outage": "reports a fault"}
+_WORDS = {
+    **OBSTACLES,
+    "unknown": "shows a page that the connector does not know",
+    "throttled": "says that there were too many requests",
+    "unreachable": "cannot be reached",
+}
+
+
+class Missing(Exception):
+    """Raised by a reader: the page lacks what `selector` finds, so far.
+
+    `partial` is what could be read in spite of that.
+    """
+
+    def __init__(self, selector: str, partial: Any = None) -> None:
+        super().__init__(selector)
+        self.selector, self.partial = selector, partial
+
+
+# What a reader raises for a page or a reply of another shape.
+NOT_UNDERSTOOD = (Missing, AttributeError, LookupError, TypeError, ValueError)
+
+
+class Obstacle(Failure):
+    """The site shows a sign-in, a challenge or a fault. `Browser.attempt` deals with it."""
+
+    def __init__(self, kind: str, retry_after: float | None = None) -> None:
+        super().__init__("session_ended", f"The site {_WORDS[kind]}. Sync again.")
+        self.args = (kind, retry_after)
+        self.kind, self.words, self.retry_after = kind, _WORDS[kind], retry_after
+
+
+class PageError(Failure):
+    """One page, reply or download cannot be used. Others still can: report it as a gap."""
+
+    def __init__(
+        self, code: str, message: str, hint: Hint = "update_selector", partial: Any = None
+    ) -> None:
+        super().__init__(code, message, hint)
+        self.partial = partial

@@ -1,0 +1,218 @@
+"""One tab of the browser, driven by Playwright, and kept from changing anything at the site."""
+
+import base64
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from email.message import Message
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from playwright.sync_api import Download as PlaywrightDownload
+from playwright.sync_api import Error, Locator, sync_playwright
+from playwright.sync_api import Page as PlaywrightPage
+
+from ..errors import Failure
+from ..wire import Json
+from .errors import Obstacle
+from .page import HIDDEN, Download, Page
+from .site import Site
+
+_WATCHED = ("Document", "XHR", "Fetch")
+_NO_FILE = re.compile(r"html|json|script|css|^image/|^font/")
+# A copy of the page with open shadow roots in place, and without the text of scripts.
+_SNAPSHOT = """mark => {
+  if (document.readyState == "loading") return null;
+  const inert = document.implementation.createHTMLDocument();
+  const copy = (node, isShown) => {
+    const made = inert.importNode(node, false);
+    if (node.nodeType != Node.ELEMENT_NODE || ["script", "style"].includes(node.localName))
+      return made;
+    const style = isShown && node != document.head && getComputedStyle(node);
+    isShown = style && style.display != "none" && style.visibility != "hidden";
+    if (style && !isShown) made.setAttribute(mark, "");
+    for (const child of [...node.shadowRoot?.childNodes ?? [], ...node.childNodes])
+      if (child.nodeType != Node.COMMENT_NODE) made.append(copy(child, isShown));
+    return made;
+  };
+  return [location.href, copy(document.documentElement, true).outerHTML];
+}"""
+_FETCH = """async ([url, options, milliseconds]) => {
+  try {
+    const reply = await fetch(url, {...options, signal: AbortSignal.timeout(milliseconds)});
+    return [reply.url, await reply.text(), reply.status, Object.fromEntries(reply.headers)];
+  } catch { return null; }
+}"""
+
+
+class Tab:
+    def __init__(self, site: Site, page: PlaywrightPage, timeout: float) -> None:
+        self.page, self._site, self._timeout = page, site, timeout
+        self.blocked = 0  # Requests that might have changed something.
+        self._files: list[Download | PlaywrightDownload] | None = None
+        self._last = Page(site, "", "")
+        page.set_default_timeout(timeout * 1000)
+        page.on("download", self._note_download)
+        page.on("popup", lambda popup: popup.on("download", self._note_download))
+        # Playwright's own routing would turn off the browser's cache, and cost the site more.
+        self._devtools = page.context.new_cdp_session(page)
+        self._devtools.on("Fetch.requestPaused", self._judge)
+        self._intercept("Request")
+
+    def go(self, url: str) -> tuple[int, dict[str, str]]:
+        """The reply's status and headers."""
+        try:
+            if "#" in url:  # A single-page application might keep showing its last view.
+                self.page.goto("about:blank")
+            reply = self.page.goto(url, wait_until="domcontentloaded", timeout=60_000)
+        except Error as error:
+            self._raise_if_closed(error)
+            if "interrupted by another navigation" in error.message:
+                return 200, {}
+            if "ERR_HTTP_RESPONSE_CODE_FAILURE" in error.message:  # An error with no body.
+                raise Obstacle("outage") from None
+            is_down = re.search(r"ERR_(NAME_|CONNECTION_REFUSED|INTERNET_|PROXY_)", error.message)
+            raise Obstacle("unreachable" if is_down else "outage") from None
+        return (reply.status, reply.headers) if reply else (200, {})
+
+    def snapshot(self) -> Page | None:
+        """None while a page loads. An unchanged page gives the same object again."""
+        try:
+            found = self.page.evaluate(_SNAPSHOT, HIDDEN)
+        except Error as error:
+            self._raise_if_closed(error)
+            return None
+        if found and found != [self._last.url, self._last.body]:
+            self._last = Page(self._site, *found)
+        return self._last if found else None
+
+    def fetch(self, url: str, options: Json) -> Page:
+        try:
+            found = self.page.evaluate(_FETCH, [url, options, max(self._timeout, 45) * 1000])
+        except Error as error:
+            self._raise_if_closed(error)
+            found = None
+        if found is None:
+            raise Obstacle("outage")
+        return Page(self._site, *found)
+
+    def find(self, name: str, within: Locator | None) -> Locator | None:
+        """The visible matches of the first alternative that has any."""
+        scope = within or self.page
+        for selector in self._site.selectors[name]:
+            form, _, pattern = selector.partition("=")
+            if form == "text":
+                found = scope.get_by_text(re.compile(pattern, re.IGNORECASE))
+            else:
+                found = scope.locator(selector)
+            if (visible := found.filter(visible=True)).count():
+                return visible
+        return None
+
+    def pause(self, seconds: float) -> None:
+        """Unlike `time.sleep`, it lets the page's requests through meanwhile."""
+        self.page.wait_for_timeout(seconds * 1000)
+
+    def cookies(self) -> list[str]:
+        return [cookie["value"].strip('"') for cookie in self.page.context.cookies()]
+
+    @contextmanager
+    def lent_to_owner(self) -> Iterator[None]:
+        self._devtools.send("Fetch.disable")
+        self.page.bring_to_front()
+        yield
+        self._intercept("Request")
+
+    @contextmanager
+    def receiving_files(self) -> Iterator[None]:
+        """Meanwhile a form may be submitted."""
+        self._files = []
+        self._intercept("Request", "Response")
+        try:
+            yield
+        finally:
+            self._files = None
+            self._intercept("Request")
+
+    def next_file(self) -> Download | None:
+        if not self._files:
+            return None
+        file = self._files.pop(0)
+        if isinstance(file, Download):
+            return file
+        try:
+            content = Path(file.path()).read_bytes()
+            file.delete()
+        except (Error, OSError):
+            raise Obstacle("outage") from None
+        return Download(file.suggested_filename, content)
+
+    def _note_download(self, download: PlaywrightDownload) -> None:
+        if self._files is not None:
+            self._files.append(download)
+
+    def _intercept(self, *stages: str) -> None:
+        patterns = [{"resourceType": kind, "requestStage": s} for kind in _WATCHED for s in stages]
+        self._devtools.send("Fetch.enable", {"patterns": patterns})
+
+    def _judge(self, event: Json) -> None:
+        request = {"requestId": event["requestId"]}
+        with suppress(Error):  # The page has moved on.
+            if "responseStatusCode" in event and self._take_file(event):
+                self._devtools.send("Fetch.fulfillRequest", request | {"responseCode": 204})
+            elif "responseStatusCode" in event or self._only_reads(event):
+                self._devtools.send("Fetch.continueRequest", request)
+            else:
+                self.blocked += 1
+                self._devtools.send("Fetch.failRequest", request | {"errorReason": "Aborted"})
+
+    def _only_reads(self, event: Json) -> bool:
+        """A site's own scripts often read by POST, so only forms are held to the site's list."""
+        method, url = event["request"]["method"], event["request"]["url"]
+        if method != "POST":
+            return method in ("GET", "HEAD", "OPTIONS")
+        is_form = event["resourceType"] == "Document"
+        return not is_form or self._files is not None or self._site.reads_by_post(url)
+
+    def _take_file(self, event: Json) -> bool:
+        """Whether the browser is spared a download, which may be on another machine's disk."""
+        headers = Message()
+        for header in event.get("responseHeaders", ()):
+            headers[header["name"]] = header["value"]
+        is_attachment = headers.get_content_disposition() == "attachment"
+        is_file = is_attachment or not _NO_FILE.search(headers.get("content-type", "html"))
+        if self._files is None or event["responseStatusCode"] != 200 or not is_file:
+            return False
+        is_navigation = bool(event["resourceType"] == "Document")
+        if not (is_attachment or is_navigation) and headers.get_content_type() == "text/plain":
+            return False  # The answer to some script, such as a beacon.
+        files = self._files
+        body: Any = self._devtools.send("Fetch.getResponseBody", {"requestId": event["requestId"]})
+        content = base64.b64decode(body["body"]) if body["base64Encoded"] else body["body"].encode()
+        name = headers.get_filename() or urlsplit(event["request"]["url"]).path
+        files.append(Download(Path(name).name, content))
+        return is_navigation
+
+    def _raise_if_closed(self, error: Error) -> None:
+        if self.page.is_closed() or "has been closed" in error.message:
+            raise error
+
+
+@contextmanager
+def open_tab(site: Site, address: str, timeout: float) -> Iterator[Tab]:
+    try:
+        with sync_playwright() as playwright:
+            # The first context is the lasting profile; a new one would have no cookies. The
+            # browser may be the owner's own, so only our tab is closed.
+            page = playwright.chromium.connect_over_cdp(address).contexts[0].new_page()
+            try:
+                yield Tab(site, page, timeout)
+            finally:
+                with suppress(Error):
+                    page.close()
+    except Error as error:
+        # Its later lines can quote the page.
+        cause = re.sub(r"\S+://\S+", "an address", error.message.partition("\n")[0])[:200]
+        message = f"The browser was closed, or stopped answering ({cause}). Sync again."
+        raise Failure("browser_stopped", message, "retry_by_runtime") from None
