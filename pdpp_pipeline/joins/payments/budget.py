@@ -11,7 +11,7 @@ from pdpp_pipeline.joins.payments.accounts import WINDOW_DAYS
 from pdpp_pipeline.joins.payments.assignment import Delays, assign
 from pdpp_pipeline.joins.payments.scratch import append, fetch, store
 
-_MATCH, _UNCLEARED = 130, 3  # A match's score, and what is taken off it.
+_MATCH, _UNCLEARED = 100, 3  # A match's score, and what is taken off it.
 _NAME_COSTS = {"same": 0, "learnt": 4, "alike": 20, "other": 50}
 _SLOTS = 1 << 32
 _CHECK_DAYS = 60
@@ -91,10 +91,11 @@ QUALIFY count(*) OVER (PARTITION BY entry) + count(*) OVER (PARTITION BY slot) =
 """
 
 _CONTESTED = """
-SELECT entry, slot, habit, delay, likeness, agree, c.is_uncleared, bank_name,
+SELECT entry, slot, habit, delay, likeness, agree, c.is_uncleared, bank_name, is_nearest,
     hash(e.payee_name, e.category, e.is_transfer)
-FROM candidates AS c JOIN money_rows AS e ON e.row = entry
-WHERE entry NOT IN (SELECT entry FROM entry_links) AND slot NOT IN (SELECT slot FROM entry_links)
+FROM (SELECT *, abs(delay) = min(abs(delay)) OVER (PARTITION BY entry, agree) AS is_nearest
+      FROM candidates WHERE entry NOT IN (SELECT entry FROM entry_links)) AS c
+JOIN money_rows AS e ON e.row = entry WHERE slot NOT IN (SELECT slot FROM entry_links)
 """
 
 # A check is entered when it is written, and may be cashed weeks later.
@@ -123,14 +124,14 @@ def match_entries(db: Database) -> None:
         seen[habit][delay] = count
     costs: dict[tuple[int, int], int] = {}
     edges, agreeing, entry_class, slot_class = [], set(), {}, {}
-    for entry, slot, habit, delay, likeness, agree, uncleared, name, content in fetch(
-        db, _CONTESTED
-    ):
+    for row in fetch(db, _CONTESTED):
+        entry, slot, habit, delay, likeness, agree, uncleared, name, is_nearest, content = row
         if (habit, delay) not in costs:
             # Of two rows equally far off, the one that the bank posted later is the likelier.
             costs[habit, delay] = Delays(seen[habit]).cost(delay) + (delay > 0)
         cost = costs[habit, delay] + _NAME_COSTS[likeness] + _UNCLEARED * uncleared
-        edges.append((entry, slot, max(_MATCH - cost, 1)))
+        # Far from its day, and with a nearer row taken, an entry is more likely a double.
+        edges.append((entry, slot, max(_MATCH - cost, is_nearest)))
         entry_class[entry], slot_class[slot] = content, name
         if agree:
             agreeing.add((entry, slot))

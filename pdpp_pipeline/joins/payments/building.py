@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.joins.model import Built, Inputs
 from pdpp_pipeline.joins.payments.accounts import link_accounts
 from pdpp_pipeline.joins.payments.budget import match_entries
@@ -23,15 +24,20 @@ def build_tables(inputs: Inputs, schemas: dict[str, pa.Schema]) -> Built:
         load_rows(db)
         number_orders(db)
         unresolved = load_decisions(db, inputs.decisions, inputs.digest_sql)
+        if unresolved:
+            inputs.problems.append(
+                f"{counted(unresolved, 'correction')} of yours to payments had no effect, for lack "
+                "of the payment or order that was named. It holds again if that comes back."
+            )
         link_accounts(db)
         match_entries(db)
         gather_movements(db)
         pair_transfers(db)
-        link_orders(db)
+        link_orders(db, inputs.problems)
         db.execute(RESULTS)
         tables = {}
         for name, schema in schemas.items():
             order = "date, id, 2" if "date" in schema.names else "ALL"
             query = f"SELECT {', '.join(schema.names)} FROM {name} ORDER BY {order}"
             tables[name] = db.sql(query).to_arrow_table().cast(schema)
-        return Built(tables=tables, checks=run_checks(db, unresolved))
+        return Built(tables=tables, checks=run_checks(db))

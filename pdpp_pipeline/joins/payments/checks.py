@@ -30,7 +30,7 @@ FROM payment_reviews
 """
 
 
-def run_checks(db: Database, unresolved_decisions: int) -> list[Check]:
+def run_checks(db: Database) -> list[Check]:
     ((rows, missing, repeated),) = fetch(db, _PLACED)
     ((accounts, differing),) = fetch(db, _SUMS)
     ((bank_only, budget_only, shared),) = fetch(db, _DIFFERENCES)
@@ -38,7 +38,8 @@ def run_checks(db: Database, unresolved_decisions: int) -> list[Check]:
     if missing or repeated:
         placed = (
             f"Of {rows:,} rows of banks and budgets, {missing:,} are in no payment and "
-            f"{repeated:,} in several. A row needs a date and an amount: see the stream's meaning."
+            f"{repeated:,} in several. A row needs a date, an amount, and a known unit and sign: "
+            "see the stream's meaning."
         )
     added = f"The payments of each of {accounts:,} accounts add up to its source's rows."
     if differing:
@@ -54,8 +55,7 @@ def run_checks(db: Database, unresolved_decisions: int) -> list[Check]:
             "rows_in_one_payment",
             not (missing or repeated),
             placed,
-            {"rows": rows, "missing": missing, "repeated": repeated}
-            | {"decisions_without_a_row": unresolved_decisions},
+            {"rows": rows, "missing": missing, "repeated": repeated},
         ),
         Check("accounts_add_up", not differing, added, {"accounts": accounts, "differ": differing}),
         Check(

@@ -81,12 +81,13 @@ FROM settled LEFT JOIN spelt USING (merchant) LEFT JOIN names ON name = merchant
 _SURPLUS = """
 CREATE OR REPLACE TEMP TABLE surplus AS
 WITH alone AS (
-    SELECT payment, account, day, amount, merchant, payee_name, bank_account
+    SELECT payment, account, day, amount, merchant, payee_name, category, bank_account,
+        day BETWEEN covered_from AND covered_to - 3 AS is_covered
     FROM movements JOIN merchants USING (payment)
     JOIN account_links ON entry_account = account
     JOIN (SELECT account AS bank_account, first_day AS covered_from, last_day AS covered_to
           FROM money_accounts) USING (bank_account)
-    WHERE cue IS DISTINCT FROM 'adjustment' AND day BETWEEN covered_from AND covered_to - 3
+    WHERE cue IS DISTINCT FROM 'adjustment' AND day BETWEEN covered_from - 5 AND covered_to + 5
 ), silences AS (
     SELECT account AS bank_account, lag(day) OVER (PARTITION BY account ORDER BY day) AS since,
         day AS until
@@ -95,17 +96,25 @@ WITH alone AS (
     SELECT bank_account, since, until FROM silences JOIN alone USING (bank_account)
     WHERE day > since AND day < until GROUP BY ALL HAVING count(DISTINCT day) >= 3
 ), covered AS (
-    FROM alone AS a WHERE NOT EXISTS (FROM missing_files AS m
+    FROM alone AS a WHERE is_covered AND NOT EXISTS (FROM missing_files AS m
         WHERE m.bank_account = a.bank_account AND a.day BETWEEN since - 3 AND until)
 ), at_bank AS (
-    SELECT account, day, amount, merchant, payee_name, entry, is_generic
+    SELECT account, day, amount, merchant, payee_name, category, entry
     FROM movements JOIN merchants USING (payment) WHERE in_bank
 ), explained AS (
     SELECT payment, if(entry IS NULL, 'other_account', 'entered_twice') AS cause
     FROM covered AS c JOIN at_bank AS b USING (amount)
     WHERE abs(b.day - c.day) <= 10 AND (entry IS NULL) <> (b.account = bank_account)
         AND (b.merchant = c.merchant OR b.payee_name = c.payee_name
-            OR (entry IS NOT NULL AND amount % 100 <> 0 AND abs(b.day - c.day) <= 5))
+            OR (entry IS NOT NULL AND abs(b.day - c.day) <= 5
+                AND (amount % 100 <> 0 OR b.category = c.category)))
+    -- At the files' ends it could be one more like it, unless the amount is no daily one.
+    UNION ALL SELECT payment, 'entered_twice'
+    FROM alone AS a JOIN at_bank AS b USING (amount, merchant)
+    WHERE NOT is_covered AND b.account = bank_account GROUP BY payment
+    HAVING bool_or(entry IS NOT NULL AND abs(b.day - a.day) <= 3)
+        AND count(*) FILTER (abs(b.day - a.day) <= 25) = 1
+        AND count(*) <= 1 + (max(b.day) - min(b.day)) / 27
     UNION ALL SELECT payment, 'other_amount'
     FROM covered AS c JOIN at_bank AS b ON b.account = bank_account AND b.merchant = c.merchant
     WHERE entry IS NULL AND b.day - c.day BETWEEN -1 AND 4

@@ -84,7 +84,7 @@ def families(names: Iterable[str]) -> dict[str, str]:
     for index in reversed(range(len(ordered))):
         name, start = ordered[index], letters[index]
         fullest[name] = name
-        if len(name) >= _SHORTEST_CUT and len(words[name]) > 1:
+        if len(name) >= _SHORTEST_CUT + 2 * (len(words[name]) == 1):
             later = range(index + 1, len(ordered))
             longer = takewhile(lambda other: letters[other].startswith(start), later)  # noqa: B023
             if len(found := {fullest[ordered[other]] for other in longer}) == 1:
@@ -102,9 +102,20 @@ def _known(text: str) -> str | None:
 
 
 def _towns(texts: set[str]) -> set[str]:
-    """What stands between a number or a gap and a state."""
-    places = (found["before"] for text in texts if (found := _PLACE.match(text)))
-    return {town[1] for place in places if (town := _TOWN_AFTER_MARK.search(place))}
+    """What follows a number or a gap at the end, or what several merchants have before a state."""
+    towns = set()
+    befores: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for text in texts:
+        place = _PLACE.match(text)
+        if town := _TOWN_AFTER_MARK.search(place["before"] if place else text):
+            towns.add(town[1])
+        elif place and len(words := place["before"].split()) > 1:
+            befores[words[-1]].add(tuple(words[:-1]))
+    for last, starts in befores.items():
+        if len({start[0] for start in starts}) > 1:
+            seconds = {start[-1] if len(start) > 1 else "" for start in starts}
+            towns.add(f"{min(seconds)} {last}".strip() if len(seconds) == 1 else last)
+    return towns
 
 
 def _without_town(name: str, towns: set[str]) -> str | None:
@@ -127,7 +138,7 @@ def _name(text: str, rest: str, towns: set[str]) -> str:
         before = place["before"].rstrip(",")
         if shorter := _without_town(before, towns):
             rest = shorter
-        elif not rest.endswith((" CO", " DRIVE IN")):  # Seldom Colorado and Indiana.
+        elif not rest.endswith((" CO", " MD", " PA", " DRIVE IN")):  # As often part of a name.
             rest = _TOWN_OPENING.sub("", before)
     rest = _FILLER.sub("", rest.strip(" ,.-")) or rest
     return _known(rest) or _capitalised(rest or text)

@@ -250,7 +250,7 @@ class Shop:
         def candidates(bill: _Bill) -> list[Charge]:
             order = bill.orders[0]
             owed = sum(line.amount for line in open_lines(order.lines))
-            near = (c for day in range(bill.day - 2, bill.day + 6) for c in by_day.get(day, ()))
+            near = (c for day in range(bill.day - 2, bill.day + 7) for c in by_day.get(day, ()))
             return [c for c in near if owed < c.amount < 0 and self._fits(bill, c)]
 
         bills = (

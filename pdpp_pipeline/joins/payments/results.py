@@ -1,6 +1,9 @@
 """The SQL that gives each payment its kind and category, and makes the published tables."""
 
 RESULTS = """
+CREATE OR REPLACE TEMP MACRO names_a_sender(text) AS regexp_matches(text, ' FROM [A-Z]+ [A-Z]{2}')
+    AND NOT regexp_matches(text, ' FROM .*(SAV|CHK|CHECKING|ACC|BANK|BROKER|MARKET)');
+
 CREATE OR REPLACE TEMP TABLE legs_paired AS
 SELECT unnest([outflow, inflow]) AS payment, outflow, certainty FROM transfers;
 
@@ -63,6 +66,7 @@ SELECT payment, entry, k.in_bank, account, k.day, amount,
             THEN if(amount < 0, 'purchase', 'income')
         WHEN is_transfer OR payment IN (FROM tied_legs) THEN 'transfer'
         WHEN is_tracked AND NOT k.in_bank THEN 'adjustment'
+        WHEN cue = 'transfer' AND amount > 0 AND names_a_sender(upper(text)) THEN 'income'
         WHEN cue IN ('transfer', 'card_payment') AND NOT is_categorised THEN 'transfer'
         WHEN cue = 'card_payment' AND amount > 0 THEN 'transfer'
         WHEN entry IS NULL AND t.habit IS NOT NULL THEN 'transfer'
@@ -70,8 +74,7 @@ SELECT payment, entry, k.in_bank, account, k.day, amount,
         WHEN cue IN ('income', 'person', 'check', 'cash', 'transfer') THEN 'income'
         WHEN cue IN ('refund', 'fee') OR is_card OR payment IN (SELECT payment FROM order_links)
             THEN 'refund'
-        WHEN spent >= amount AND is_person IS NOT true AND (k.in_bank OR NOT is_income)
-            THEN 'refund'
+        WHEN spent >= amount AND is_person IS NOT true AND NOT is_income THEN 'refund'
         ELSE 'income' END) AS kind,
     coalesce(o.category, k.category, if(is_generic, NULL, usual_category), bank_category)
         AS category

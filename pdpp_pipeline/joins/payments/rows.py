@@ -17,10 +17,13 @@ _DECIMALS = {
 _UNITS = " ".join(f"WHEN '{code}' THEN {10**places}" for code, places in _DECIMALS.items())
 
 _MACROS = rf"""
-CREATE OR REPLACE TEMP MACRO minor_units(amount, unit, currency) AS round(amount::DOUBLE * CASE unit
+CREATE OR REPLACE TEMP MACRO minor_units(amount, unit, currency) AS try_cast(amount * CASE unit
     WHEN 'milli' THEN (CASE currency {_UNITS} ELSE 100 END) / 1000
-    WHEN 'major' THEN (CASE currency {_UNITS} ELSE 100 END) ELSE 1 END)::BIGINT;
-CREATE OR REPLACE TEMP MACRO signed(amount, sign) AS if(sign = 'out_positive', -amount, amount);
+    WHEN 'major' THEN (CASE currency {_UNITS} ELSE 100 END) WHEN 'minor' THEN 1
+    ELSE if(unit IS NULL, 1, NULL) END AS BIGINT);
+CREATE OR REPLACE TEMP MACRO signed(amount, sign) AS
+    CASE coalesce(sign, 'out_negative') WHEN 'out_negative' THEN amount
+    WHEN 'out_positive' THEN -amount END;
 CREATE OR REPLACE TEMP MACRO day_number(date) AS (date - DATE '1970-01-01')::INTEGER;
 -- Dates and references make each text unique. Without them, few are left for Python to read.
 CREATE OR REPLACE TEMP MACRO without_references(text) AS regexp_replace(
@@ -103,6 +106,9 @@ SELECT row_number() OVER (ORDER BY a.account, date, amount, key, stream)::INTEGE
     CASE WHEN a.is_card AND amount > 0 AND coalesce(t.cue, p.cue, l.cue) = 'banking'
             AND coalesce(l.cue, '') <> 'refund' AND coalesce(text, payee) NOT ILIKE 'paypal%'
             THEN 'card_payment'
+        -- What is bought with a card is no transfer, whatever the shop is called.
+        WHEN amount < 0 AND (a.is_card OR l.cue = 'refund')
+            AND t.cue IN ('transfer', 'card_payment') AND text NOT ILIKE '%balance transfer%' THEN NULL
         WHEN coalesce(t.cue, 'banking') <> 'banking' THEN t.cue
         WHEN l.cue = 'transfer' AND t.cue = 'banking' AND text ILIKE 'paypal%' THEN t.cue
         WHEN s.in_bank THEN coalesce(l.cue, t.cue) ELSE coalesce(p.cue, t.cue) END AS cue

@@ -5,6 +5,7 @@ from collections import defaultdict
 from functools import cache
 
 from duckdb import DuckDBPyConnection as Database
+from duckdb import InvalidInputException
 
 from pdpp_pipeline.joins.payments.orders import Charge, Line, Order, Shop, open_lines
 from pdpp_pipeline.joins.payments.scratch import append, fetch, store
@@ -76,7 +77,7 @@ def number_orders(db: Database) -> None:
     db.execute(_ORDERS)
 
 
-def link_orders(db: Database) -> None:
+def link_orders(db: Database, problems: list[str]) -> None:
     """Makes `order_links`, `loose_charges` and `loose_orders`."""
     store(db, "order_links", "payment INTEGER, number INTEGER, certainty TEXT, reason TEXT", ())
     store(db, "loose_charges", "payment INTEGER, is_tied BOOLEAN", ())
@@ -89,6 +90,14 @@ def link_orders(db: Database) -> None:
         WHERE descriptors IS NOT NULL GROUP BY ALL ORDER BY 2, 3"""
     # Two accounts at one shop compete for the same charges.
     for connections, *descriptors in fetch(db, shops):
+        try:
+            fetch(db, "SELECT regexp_matches('', ?), regexp_matches('', ?)", *descriptors)
+        except InvalidInputException:
+            problems.append(
+                f"The orders of {min(connections)} are left out of payments: `descriptors` or "
+                "`digital_descriptors` in their meaning is no regular expression. Correct it."
+            )
+            continue
         orders = {n: o for name in sorted(connections) for n, o in _orders(db, name).items()}
         charges = [Charge(*row) for row in fetch(db, _CHARGES, *descriptors)]
         shop = Shop(orders.values(), charges, cards, kept_apart)

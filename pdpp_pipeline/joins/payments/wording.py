@@ -38,7 +38,7 @@ _OF_LABEL = {
     "card_payment": r"CREDIT CARD PAYMENT",
     "person": r"QUICKPAY|PARTNERFI",
     "transfer": r"XFER|\bTRANSFERS?\b",
-    "refund": r"\b(RETURN|REFUND)|DEBIT.CARD|\bPOS\b",  # Read only where money comes in.
+    "refund": r"\b(RETURN|REFUND)|DEBIT.CARD|^(POS|SALE)\b",  # Or, going out, a purchase.
     "fee": r"^FEE|SRVCHG|\b(BANK|ATM|SERVICE|LATE) FEE|FINANCE CHARGE",
     "adjustment": r"^ADJUSTMENT",
     "income": r"PAYCHECK|INCOME|DIRECTDEP|^(INT|DIV)\b",
