@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.connectors.measure import Measured
 from benchmarks.harness import ScratchHome, measure_all_processes
-from pdpp_pipeline.authoring.life.money import serve_budget, write_money
+from pdpp_pipeline.authoring.life.money import write_money
 from pdpp_pipeline.authoring.life.money.scoring import Tally, score
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.joins.tables import Joined

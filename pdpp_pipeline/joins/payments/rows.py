@@ -108,7 +108,8 @@ SELECT row_number() OVER (ORDER BY a.account, date, amount, key, stream)::INTEGE
             THEN 'card_payment'
         -- What is bought with a card is no transfer, whatever the shop is called.
         WHEN amount < 0 AND (a.is_card OR l.cue = 'refund')
-            AND t.cue IN ('transfer', 'card_payment') AND text NOT ILIKE '%balance transfer%' THEN NULL
+            AND t.cue IN ('transfer', 'card_payment')
+            AND text NOT ILIKE '%balance transfer%' THEN NULL
         WHEN coalesce(t.cue, 'banking') <> 'banking' THEN t.cue
         WHEN l.cue = 'transfer' AND t.cue = 'banking' AND text ILIKE 'paypal%' THEN t.cue
         WHEN s.in_bank THEN coalesce(l.cue, t.cue) ELSE coalesce(p.cue, t.cue) END AS cue

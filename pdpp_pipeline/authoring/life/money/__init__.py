@@ -6,12 +6,10 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
-from pdpp_pipeline.authoring.life.money.budget import serve_budget, write_budget
+from pdpp_pipeline.authoring.life.money.budget import write_budget
 from pdpp_pipeline.authoring.life.money.exports import write_banks, write_orders
 from pdpp_pipeline.authoring.life.money.model import CARD, Finances, Payment
 from pdpp_pipeline.authoring.life.money.simulation import simulate
-
-__all__ = ["serve_budget", "write_money"]
 
 
 def write_money(
@@ -25,7 +23,7 @@ def write_money(
     scale: int = 1,
     until: date | None = None,
 ) -> dict[str, Any]:
-    """Writes `chase/`, `usaa/`, `amazon/` and `ynab.json` for `serve_budget`. Returns the truth.
+    """Writes `chase/`, `usaa/`, `amazon/` and `ynab.json`. Returns the truth.
 
     With `gap` one month of the card has no download. `scale` multiplies the shopping. With `until`
     the files are those of the same life on an earlier day.

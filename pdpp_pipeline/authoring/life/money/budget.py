@@ -1,12 +1,9 @@
-"""The finances as YNAB's API tells them, and a stand-in that serves them on loopback."""
+"""The finances as YNAB's API tells them."""
 
 import json
-import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +23,7 @@ def _named(field: str, name: str | None) -> Json:
 
 
 def write_budget(finances: Finances, path: Path) -> None:
-    """The `data` of each reply, by its path."""
+    """Each reply by its path, as the stand-in serves them."""
     rows = list(_transactions(finances))
     balances: Counter[str] = Counter()
     for row in rows:
@@ -71,7 +68,7 @@ def write_budget(finances: Finances, path: Path) -> None:
         f"{base}/transactions": {"transactions": rows} | known,
         f"{base}/scheduled_transactions": {"scheduled_transactions": []} | known,
     }
-    path.write_text(json.dumps(replies), "utf-8")
+    path.write_text(json.dumps({at: {"data": data} for at, data in replies.items()}), "utf-8")
 
 
 def _transactions(finances: Finances) -> Iterator[Json]:
@@ -104,30 +101,3 @@ def _transactions(finances: Finances) -> Iterator[Json]:
                 for name, amount in entry.parts
             ]
         yield row
-
-
-@contextmanager
-def serve_budget(path: Path, port: int = 0) -> Iterator[str]:
-    """Gives the `base_url` for a ynab connection. Any token will do, and every reply is whole."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            data = replies.get(self.path.partition("?")[0].removeprefix("/v1"))
-            missing = {"error": {"id": "404.2", "name": "resource_not_found", "detail": ""}}
-            body = json.dumps({"data": data} if data else missing).encode()
-            self.send_response(200 if data else 404)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: Any) -> None:
-            """Silent."""
-
-    replies = json.loads(path.read_text("utf-8"))
-    with HTTPServer(("127.0.0.1", port), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1"
-        finally:
-            server.shutdown()
