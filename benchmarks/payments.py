@@ -13,6 +13,7 @@ from typing import Any
 
 from benchmarks.connectors.measure import Measured
 from benchmarks.harness import ScratchHome, measure_all_processes
+from pdpp_pipeline.authoring.life.connections import OF_MONEY, connect
 from pdpp_pipeline.authoring.life.money import write_money
 from pdpp_pipeline.authoring.life.money.scoring import Tally, score
 from pdpp_pipeline.home import Home
@@ -20,7 +21,6 @@ from pdpp_pipeline.joins.tables import Joined
 
 _PEOPLE = "Robin Vale", ["Sam Okafor", "Priya Nair"]
 _END = date(2025, 12, 31)
-_PORT_FILE = "port"
 _SYNC = """
 import sys
 from pdpp_pipeline import cli
@@ -37,17 +37,12 @@ def sync_life(home: ScratchHome, seed: int, years: int, **options: Any) -> dict[
     is_new = not files.exists()
     files.mkdir(parents=True, exist_ok=True)
     truth = write_money(files, seed, date(_END.year + 1 - years, 1, 1), _END, *_PEOPLE, **options)
-    port = 0 if is_new else int((files / _PORT_FILE).read_text())
-    with serve_budget(files / "ynab.json", port) as url:
-        if is_new:
-            (files / _PORT_FILE).write_text(url.split(":")[2].removesuffix("/v1"))
-            for name in ("chase", "usaa", "amazon"):
-                home.pdpp("add", name, name, "--set", f"path={files / name}")
-            token = "YNAB_PERSONAL_ACCESS_TOKEN=invented"
-            home.pdpp("add", "ynab", "ynab", "--set", f"base_url={url}", "--env", token)
-        # A life has mistakes on purpose, so a failing check (status 3) is no failure here.
-        command: list[object] = [sys.executable, "-c", _SYNC, "sync", "--home", home.root]
-        measure_all_processes([*command, "chase", "usaa", "amazon", "ynab"], home.folder)
+    if is_new:
+        for name in OF_MONEY:
+            connect(Home.locate(home.root).open(), files, name)
+    # A life has mistakes on purpose, so a failing check (status 3) is no failure here.
+    command: list[object] = [sys.executable, "-c", _SYNC, "sync", "--home", home.root]
+    measure_all_processes([*command, *OF_MONEY], home.folder)
     return truth
 
 

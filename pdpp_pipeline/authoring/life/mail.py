@@ -2,16 +2,24 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from email.message import EmailMessage
+from email.policy import SMTP
 from email.utils import format_datetime, formataddr
 from pathlib import Path
 
+from pdpp_pipeline.authoring.life.attachments import Attachment, attachment_for
 from pdpp_pipeline.authoring.life.cast import WORK, Calendar, Cast, Person, write_zip
 from pdpp_pipeline.authoring.life.topics import topics
 
 _Party = tuple[str, str]  # A display name and an address.
 _LIST = "choir@lists.harmony.example"
+_NEWSLETTER = """<h1 style="color: #2d6a4f">What to sow now</h1>
+<table><tr><th>Seed</th><th>Days to harvest</th></tr>
+<tr><td>Peas</td><td>60</td></tr><tr><td>Radishes</td><td>25</td></tr></table>
+<p><a href="https://seedhouse.example/sowing">The whole calendar</a>
+<img src="https://seedhouse.example/opened.gif" alt=""></p>"""
 
 
 @dataclass
@@ -22,6 +30,8 @@ class _Letter:
     subject: str
     body: str
     headers: dict[str, str] = field(default_factory=dict)
+    html: str | None = None
+    attachment: Attachment | None = None
 
 
 def write_takeout(path: Path, cast: Cast, calendar: Calendar) -> None:
@@ -57,6 +67,7 @@ def _conversations(cast: Cast, calendar: Calendar) -> Iterator[list[_Letter]]:
                     subject = f"Re: {title}" if number else title
                     thread.append(_Letter(at, sender, [to, *also], subject, body))
                     at += calendar.pause(300)
+                thread[0].attachment = attachment_for(title)
                 yield thread
 
 
@@ -79,6 +90,8 @@ def _notices(cast: Cast, calendar: Calendar) -> Iterator[_Letter]:
         yield letter(sender, "You are invited", f"{person.given} invites you to a picnic.")
     for shop in ("bikeparts", "seedhouse", "lampworks"):
         yield letter(("Support", f"support@{shop}.example"), "Your request", "It is resolved.")
+    seeds = letter(("Seedhouse", "news@seedhouse.example"), "What to sow now", "Peas and radishes.")
+    yield replace(seeds, html=_NEWSLETTER)
     for domain in ("yoga-studio.example", "dental-care.example"):
         given = cast.friends[3].given
         sender = given, cast.friends[3].mailbox("{given}", domain)
@@ -98,16 +111,26 @@ def _mbox_entries(thread: list[_Letter], owner: Person) -> Iterator[str]:
             "From": formataddr(letter.sender),
             "To": ", ".join(map(formataddr, letter.to)),
             "Subject": letter.subject,
-            "MIME-Version": "1.0",
-            "Content-Type": 'text/plain; charset="UTF-8"',
-            "Content-Transfer-Encoding": "8bit",
             **letter.headers,
         }
         if position:
             headers["In-Reply-To"] = f"<{number(thread[position - 1])}@mail.example>"
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         received = f"{letter.at.astimezone(UTC):%a %b %d %H:%M:%S +0000 %Y}"
-        yield f"From {number(letter)}@xxx {received}\r\n{lines}\r\n{letter.body}\r\n\r\n"
+        yield f"From {number(letter)}@xxx {received}\r\n{lines}{_content(letter)}\r\n"
+
+
+def _content(letter: _Letter) -> str:
+    """The MIME headers and the body."""
+    message = EmailMessage(SMTP)
+    message.set_content(letter.body)
+    if letter.html:
+        message.add_alternative(letter.html, "html")
+    if file := letter.attachment:
+        message.add_attachment(file.content, *file.media_type.split("/"), filename=file.name)
+    if message.is_multipart():
+        message.set_boundary("part")  # The default is random.
+    return message.as_bytes().decode()
 
 
 def _cards(cast: Cast) -> Iterator[str]:
