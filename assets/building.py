@@ -7,6 +7,7 @@ import dagster as dg
 from pdpp_pipeline.assets.automation import connection_schedule, connection_sensor
 from pdpp_pipeline.assets.housekeeping import housekeeping_definitions
 from pdpp_pipeline.assets.jobs import connection_assets, sync_job, sync_now_job, thaw_job
+from pdpp_pipeline.assets.joined import joined_definitions
 from pdpp_pipeline.assets.liveness import worker_watch
 from pdpp_pipeline.assets.search import search_definitions
 from pdpp_pipeline.assets.specs import Blueprint
@@ -40,6 +41,7 @@ def build_definitions(home: Home) -> dg.Definitions:
                 parts.append(_definitions(connection, sensor_seconds))
             except (PdppError, dg.DagsterInvalidDefinitionError) as error:
                 parts.append(_broken(name, error))
+        parts.append(joined_definitions(home, _SEARCH_SLOWER_BY * sensor_seconds))
         if workers := home.backend.workers:
             parts.append(dg.Definitions(sensors=[worker_watch(home, workers)]))
         return dg.Definitions.merge(

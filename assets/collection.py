@@ -167,7 +167,7 @@ class Collection:
                 for entry in (entry for entry in years if entry.year in run.years):
                     missing.setdefault(entry.why, set()).add(entry.year)
         for why, still in missing.items():
-            self._log.warn(f"Still missing: {describe_years(still)} ({why}).")
+            self._log.warn(f"Still missing: {describe_years(still)}. The reason: {why}.")
 
     def _diagnosis(self, result: RunResult) -> Diagnosis | None:
         if result.run_id is None:

@@ -8,6 +8,7 @@ import dagster as dg
 
 from pdpp_pipeline.assets import private
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, FINISHED, open_instance, process_tags
+from pdpp_pipeline.assets.joined import JOINED_TAG
 from pdpp_pipeline.assets.search import search_tag
 from pdpp_pipeline.assets.upkeep import idle_connections, update_dagster
 from pdpp_pipeline.home import Home
@@ -72,9 +73,10 @@ def prune_dagster(
     for pruned in report.connections:
         if not (pruned.busy or pruned.error):
             run_ids = [*run_ids, *_expired_runs(home, instance, pruned.connection, retention)]
-        tags = {CONNECTION_TAG: search_tag(pruned.connection)}
-        indexed = dg.RunsFilter(statuses=FINISHED, tags=tags, updated_before=retention.quiet)
-        run_ids = [*run_ids, *instance.get_run_ids(indexed)[1:]]  # The newest shows in the UI.
+    for tag in (JOINED_TAG, *(search_tag(pruned.connection) for pruned in report.connections)):
+        tags = {CONNECTION_TAG: tag}
+        derived = dg.RunsFilter(statuses=FINISHED, tags=tags, updated_before=retention.quiet)
+        run_ids = [*run_ids, *instance.get_run_ids(derived)[1:]]  # The newest shows in the UI.
     report.dagster_runs_expired = len(run_ids)
     report.bytes_freed += _delete_runs(instance, run_ids)
     for connection in idle_connections(home) if run_ids else ():

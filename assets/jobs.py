@@ -123,6 +123,7 @@ def thaw_job(blueprint: Blueprint) -> dg.JobDefinition:
     @dg.job(
         name=f"{name}_thaw",
         description="Opens a frozen year, so that the next sync or backfill collects it again.",
+        config={"ops": {thaw_year.name: {"config": {"year": blueprint.years[0]}}}},  # An example.
         run_tags={CONNECTION_TAG: name},
         executor_def=dg.in_process_executor,
     )

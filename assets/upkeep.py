@@ -14,6 +14,7 @@ from pdpp_pipeline.assets.instance import (
     fail_abandoned_runs,
     open_instance,
 )
+from pdpp_pipeline.assets.joined import update_small_tables
 from pdpp_pipeline.assets.liveness import fail_dead_runs
 from pdpp_pipeline.assets.projection import Projection
 from pdpp_pipeline.assets.search import update_small_index
@@ -100,6 +101,8 @@ def start_up(home: Home) -> None:
         for connection in idle_connections(home):
             if update_dagster(instance, connection) and home.backend.workers is None:
                 update_small_index(instance, connection)
+    if home.backend.workers is None:
+        update_small_tables(home)
 
 
 if __name__ == "__main__":

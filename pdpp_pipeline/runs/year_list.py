@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from pdpp_pipeline.home.names import TRACE
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol.messages import TimeRange
 from pdpp_pipeline.runs.inputs import reads_files
@@ -87,9 +88,14 @@ class StreamYears:
         entry = next((e for e in self._known.values() if e.spans(year)), Year(year))
         if not rows and (doubt := self._doubt(stream, year, entry.is_frozen)):
             return StreamYear(year, "missing", 0, doubt)
-        why = _why(entry, self._connection.settings.freeze_years, self._now, year)
-        empty = "the files have no rows for it; " if self._reads_files else "it is empty; "
-        return StreamYear(year, _status(entry), rows, why if rows else empty + why)
+        why = (
+            []
+            if rows
+            else ["the files have no rows for it" if self._reads_files else "it is empty"]
+        )
+        if entry.is_frozen or self._connection.settings.freeze_years:
+            why.append(_why(entry, True, self._now, year))
+        return StreamYear(year, _status(entry), rows, "; ".join(why))
 
     def _doubt(self, stream: str, year: int, is_frozen: bool) -> str | None:
         """Why a year with no rows is not known to be empty."""
@@ -104,7 +110,8 @@ class StreamYears:
                 is_related = gap.stream in related or self._reads_files
                 is_touched = is_related and gap.time_range.overlaps(period)
             if is_touched:
-                return f"the {'accepted' if is_accepted else 'open'} gap {stored.id} ({gap.reason})"
+                kind, place = "accepted" if is_accepted else "open", gap.stream or TRACE
+                return f"an {kind} gap ({gap.reason}): see the check no_open_gaps of {place}"
         if is_frozen:
             return None
         if stream in self._facts and self._facts[stream].lost:
