@@ -12,10 +12,6 @@ from pdpp_pipeline.errors import UsageError
 
 _ISSUES = ("only_in_bank", "only_in_budget", "tie", "likely", "one_leg", "no_order", "no_charge")
 _KINDS = ("purchase", "refund", "fee", "income", "transfer", "adjustment")
-_LIKELY_PEOPLE = """SELECT id, name, value, reason FROM identities JOIN people ON id = person_id
-    WHERE certainty = 'likely' ORDER BY name, value"""
-_LINKS = """SELECT source, connection, stream, key, certainty, reason FROM payment_links
-    WHERE payment_id = $id ORDER BY ALL"""
 
 
 class _Matches(click.Group):
@@ -49,6 +45,7 @@ def list_matches(
     FROM and TO are each a day, a month or a year.
     """
     from pdpp_pipeline.joins.payments import answers
+    from pdpp_pipeline.joins.people.answers import likely_links
     from pdpp_pipeline.joins.tables import Joined
 
     joined = Joined(common.current_home())
@@ -57,7 +54,7 @@ def list_matches(
     tables = ["payment_reviews", *(("identities", "people") if with_people else ())]
     with joined.open(*tables) as db:
         payments = answers.reviews(db, period, list(issues))
-        people = answers.select(db, _LIKELY_PEOPLE) if with_people else []
+        people = likely_links(db) if with_people else []
     notes = joined.notes(["payments"], *span)
     if as_json:
         common.print_json({"payments": payments[:limit], "people": people[:limit], "notes": notes})
@@ -89,14 +86,8 @@ def show(payment: str, as_json: bool) -> None:
     from pdpp_pipeline.joins.payments import answers
     from pdpp_pipeline.joins.tables import Joined
 
-    query = """SELECT id, date, account, amount, currency, merchant, category, kind, description
-        FROM payments WHERE id = $id
-            OR transfer_id IN (SELECT transfer_id FROM payments WHERE id = $id)
-        ORDER BY id <> $id"""
     with Joined(common.current_home()).open("payments", "payment_links") as db:
-        legs, links = (answers.select(db, each, id=payment) for each in (query, _LINKS))
-    if not legs:
-        raise UsageError(f"There is no payment {payment}. `pdpp matches` lists some ids.")
+        legs, links = answers.payment_legs(db, payment), answers.links_of(db, payment)
     if as_json:
         common.print_json({"payments": legs, "links": links})
     else:

@@ -7,14 +7,6 @@ import click
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
 
-_PEOPLE = """
-    SELECT people.*, coalesce(identities, []) AS identities FROM people LEFT JOIN (
-        SELECT person_id AS id, list(
-            struct_pack(kind, value, certainty, reason, connections) ORDER BY kind, value
-        ) AS identities FROM identities GROUP BY ALL
-    ) USING (id)
-    WHERE coalesce(id = $id, $all OR NOT is_automated)
-    ORDER BY is_owner DESC, sent_count + received_count DESC, name, id LIMIT $limit"""
 _ACCOUNTS_SHOWN = 3
 
 
@@ -29,6 +21,7 @@ def people(who: str | None, show_all: bool, limit: int, as_json: bool) -> None:
 
     WHO is a name, an address, a login or an id. `pdpp matches` joins, splits and renames people.
     """
+    from pdpp_pipeline.joins.people.answers import people_with_identities
     from pdpp_pipeline.joins.people.corrections import find_person
     from pdpp_pipeline.joins.tables import Joined
     from pdpp_pipeline.reading.timeline import owners_zone
@@ -37,8 +30,7 @@ def people(who: str | None, show_all: bool, limit: int, as_json: bool) -> None:
     with joined.open("people", "identities") as database:
         database.execute("SET TimeZone = ?", [owners_zone(joined).key])
         wanted = None if who is None else find_person(database, who).id
-        values = {"id": wanted, "all": show_all, "limit": limit + 1}
-        rows = database.sql(_PEOPLE, params=values).to_arrow_table().to_pylist()
+        rows = people_with_identities(database, wanted, show_all, limit + 1)
     found, has_more = rows[:limit], len(rows) > limit
     if as_json:
         lacks = {"gaps": joined.gaps(["people"]), "problems": joined.problems}

@@ -65,9 +65,6 @@ def spending(
     with joined.open(*answers.TABLES) as db:
         rows = answers.spending_by(db, by, period, merchant, category)
         notes = joined.notes(["payments"], *span) + answers.left_out_of_spending(db, period)
-        has_accounts = bool(answers.select(db, "FROM payment_accounts LIMIT 1"))
-    if not has_accounts:
-        notes.append("Spending needs a bank or a budget. Add one with `pdpp add`, and sync it.")
     if as_json:
         gaps = joined.gaps(["payments"], *span)
         common.print_json({"by": by, "data": rows, "gaps": gaps, "notes": notes})

@@ -89,10 +89,6 @@ def live_rows(database: duckdb.DuckDBPyConnection, stream: StoredStream) -> str:
     return f"SELECT {columns} {f'FROM {duck.parquet(live.paths)}' if live.paths else 'LIMIT 0'}"
 
 
-def declares_meanings(connection: Connection) -> bool:
-    return MANIFEST_KEY in connection.manifest.document or bool(connection.settings.meanings)
-
-
 def sources_of(
     connection: Connection, meanings: Iterable[Meaning]
 ) -> Iterator[Source | UsageError]:
@@ -146,6 +142,8 @@ def _undeclared(connection: Connection) -> _Declared:
             searched = StoredStream(connection, name).lexical_fields
             texts = [f for f in searched if f in columns and not columns[f].is_list]
             roles = {"time": time.field, "title": texts[:-1][:1], "text": texts[1:] or texts}
+            if searched and stream.query["search"].get("thread_field") in list(columns):
+                roles["thread"] = stream.query["search"]["thread_field"]
             declared[name] = {"event": {role: value for role, value in roles.items() if value}}
     return declared
 

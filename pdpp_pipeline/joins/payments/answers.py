@@ -7,6 +7,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Database
 
+from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.joins.payments.rows import decimal_places
 
 TABLES = ("payments", "payment_links", "payment_parts", "payment_reviews", "payment_accounts")
@@ -64,6 +65,8 @@ def spending_by(
 
 def left_out_of_spending(db: Database, period: Period) -> list[str]:
     """Sentences on what might be spending and is not counted, and on accounts that stop short."""
+    if not select(db, "FROM payment_accounts LIMIT 1"):
+        return ["Spending needs a bank or a budget. Add one with `pdpp import` or `pdpp add`."]
     notes = [
         f"Not counted: {money(total, currency)} in {_NOT_COUNTED[issue]} ({count:,}). "
         f"See `pdpp matches list --issue {issue}`."
@@ -91,3 +94,20 @@ def reviews(db: Database, period: Period, issues: list[str]) -> list[dict[str, A
     query = f"""FROM payment_reviews WHERE {_WITHIN} AND ($issues = [] OR issue IN $issues::TEXT[])
         ORDER BY date DESC, id, issue, reason"""
     return select(db, query, **vars(period), issues=issues)
+
+
+def payment_legs(db: Database, payment_id: str) -> list[dict[str, Any]]:
+    """The payment, and then its other leg if it is a transfer."""
+    query = """SELECT id, date, account, amount, currency, merchant, category, kind, description
+        FROM payments
+        WHERE id = $id OR transfer_id IN (SELECT transfer_id FROM payments WHERE id = $id)
+        ORDER BY id <> $id"""
+    if not (legs := select(db, query, id=payment_id)):
+        raise UsageError(f"There is no payment {payment_id}. `pdpp matches` lists some ids.")
+    return legs
+
+
+def links_of(db: Database, payment_id: str) -> list[dict[str, Any]]:
+    query = """SELECT source, connection, stream, key, certainty, reason FROM payment_links
+        WHERE payment_id = $id ORDER BY ALL"""
+    return select(db, query, id=payment_id)

@@ -49,7 +49,12 @@ MEANINGS = (
     Meaning(
         "order_line",
         required={"order_id": "text", "amount": "number"},
-        optional={"ship_date": "date", "shipped_at": "instant", "parcel": "text", "unit": "text"},
+        optional={
+            **dict.fromkeys(("name", "parcel", "unit"), "text"),
+            "quantity": "integer",
+            "ship_date": "date",
+            "shipped_at": "instant",
+        },
     ),
     Meaning(
         "order_refund",
