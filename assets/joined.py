@@ -5,8 +5,9 @@ from typing import Any
 
 import dagster as dg
 
-from pdpp_pipeline.assets.instance import CONNECTION_TAG, UNFINISHED, process_tags
-from pdpp_pipeline.errors import PdppError
+from pdpp_pipeline.assets.instance import CONNECTION_TAG, UNFINISHED, open_instance, process_tags
+from pdpp_pipeline.assets.private import batched_writes
+from pdpp_pipeline.errors import PdppError, storage_errors
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.names import table_name
 from pdpp_pipeline.home.text import counted
@@ -14,10 +15,12 @@ from pdpp_pipeline.joins.cache import Check, digest
 from pdpp_pipeline.joins.registry import JOINS
 from pdpp_pipeline.joins.tables import DESCRIPTIONS, JOIN_OF, SCHEMA, Joined, joins_behind
 from pdpp_pipeline.joins.timeline import READS
+from pdpp_pipeline.runs.listeners import Observer
 from pdpp_pipeline.runs.pending import run_marker
 from pdpp_pipeline.runs.planning import wanted_streams
 
 JOINED_TAG = SCHEMA  # In place of a connection's name, which never starts with an underscore.
+_ROWS_WORTH_A_RUN = 50_000  # Fewer are joined in less time than Dagster takes to start one.
 _WHOLE = "sources_complete"
 _MAIN_TABLES = {"timeline", *(join.name for join in JOINS)}
 
@@ -29,6 +32,7 @@ def joined_definitions(home: Home, seconds: int) -> dg.Definitions:
 
     @dg.multi_asset(
         name="joined_tables",
+        can_subset=True,
         specs=[_spec(joined, table, tables) for table in tables],
         check_specs=[
             dg.AssetCheckSpec(name, asset=_key(table), description=promise)
@@ -42,9 +46,12 @@ def joined_definitions(home: Home, seconds: int) -> dg.Definitions:
             home.backend.refresh()
             now = Joined(home)
             for table in tables:
-                yield dg.MaterializeResult(asset_key=_key(table), metadata=_update(now, table))
+                key = _key(table)
+                if key in context.selected_asset_keys:
+                    yield dg.MaterializeResult(asset_key=key, metadata=_update(now, table))
                 for check in _checks(now, table):
-                    yield _result(table, check)
+                    if dg.AssetCheckKey(key, check.name) in context.selected_asset_check_keys:
+                        yield dg.AssetCheckResult(**_outcome(table, check))
         except PdppError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
 
@@ -79,6 +86,23 @@ def joined_definitions(home: Home, seconds: int) -> dg.Definitions:
     # A worker has joined tables of its own, which a read there brings up to date.
     sensors = [] if home.backend.workers else [follow]
     return dg.Definitions(assets=[joined_tables], jobs=[job], sensors=sensors)
+
+
+def update_small_tables(home: Home) -> None:
+    """With no Dagster run. Large ones wait for the next read, or for the sensor."""
+    joined = Joined(home)
+    try:
+        with storage_errors(home.root), open_instance(home) as instance, batched_writes(instance):
+            stale = _stale(instance, joined)
+            if sum(s.open()[0].rows for s in joined.streams_behind(stale)) >= _ROWS_WORTH_A_RUN:
+                return
+            for table in stale:
+                metadata, report = _update(joined, table), instance.report_runless_asset_event
+                for check in _checks(joined, table):
+                    report(dg.AssetCheckEvaluation(**_outcome(table, check)))
+                report(dg.AssetMaterialization(_key(table), metadata=metadata))
+    except PdppError as error:
+        Observer().warn(f"What Dagster shows of the joined tables is out of date: {error}")
 
 
 def _key(table: str) -> dg.AssetKey:
@@ -157,12 +181,12 @@ def _checks(joined: Joined, table: str) -> list[Check]:
     return [found[name] for name in _promises(table)]
 
 
-def _result(table: str, check: Check) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(
-        asset_key=_key(table),
-        check_name=check.name,
-        passed=check.passed,
-        severity=dg.AssetCheckSeverity.WARN,
-        description=check.description,
-        metadata=check.counts,
-    )
+def _outcome(table: str, check: Check) -> dict[str, Any]:
+    return {
+        "asset_key": _key(table),
+        "check_name": check.name,
+        "passed": check.passed,
+        "severity": dg.AssetCheckSeverity.WARN,
+        "description": check.description,
+        "metadata": check.counts,
+    }

@@ -17,6 +17,7 @@ def demo(context: click.Context, no_ui: bool, port: int) -> None:
 
     The data is one invented life, and goes through the real connectors with no network.
     """
+    from pdpp_pipeline.assets.joined import update_small_tables
     from pdpp_pipeline.cli.demo_data import SUGGESTIONS, add_samples, needs_second_sync
     from pdpp_pipeline.cli.sync import run_all
     from pdpp_pipeline.runs.request import RunRequest
@@ -26,6 +27,7 @@ def demo(context: click.Context, no_ui: bool, port: int) -> None:
     statuses = run_all(home, connections, dict.fromkeys(connections, RunRequest()), as_json=False)
     again = {name: c for name, c in connections.items() if needs_second_sync(c)}
     statuses += run_all(home, again, dict.fromkeys(again, RunRequest()), as_json=False)
+    update_small_tables(home)
     say("\nTry:\n" + "".join(f"  {command}\n" for command in SUGGESTIONS))
     if not no_ui:
         context.invoke(up, port=port)
