@@ -159,14 +159,16 @@ def walk(
     name: str | None = None,
     *,
     skip: Callable[[str], bool] | None = None,
+    opaque: Callable[[str], bool] | None = None,
     on_error: Callable[[InputError], None] = _raise,
     limits: Limits = Limits(),  # noqa: B008  # Immutable.
     scratch: Path | None = None,
 ) -> Iterator[Entry]:
     """Yield the file at `path` or, if it is an archive, the files in it, in their stored order.
 
-    Members whose name `skip` accepts are never opened. When `on_error` returns, the walk goes on
-    after the member or archive at fault. A zip inside another archive is copied to `scratch`.
+    Members whose name `skip` accepts are never opened. A file whose name `opaque` accepts is given
+    as it is, even if it is an archive. When `on_error` returns, the walk goes on after the member
+    or archive at fault. A zip inside another archive is copied to `scratch`.
     """
     name = name or tidy_name(path.name)
     try:
@@ -181,7 +183,7 @@ def walk(
             entry = make_entry()
             with entry.stream:
                 kind = container_kind(entry.head)
-                if kind is None:
+                if kind is None or (opaque and opaque(entry.name)):
                     yield entry
                 elif depth >= limits.depth:
                     raise _too_large(entry.name, f"it is packed over {depth} deep, the limit")

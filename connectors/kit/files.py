@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,11 +43,17 @@ def find_files(
     def report(name: str, error: OSError) -> None:
         on_error(unreadable(name, error))
 
-    for path, name, status in list_files(root, index.run.work_dir, skip, report):
+    return described(index, list_files(root, index.run.work_dir, skip, report), report)
+
+
+def described(
+    index: Index, files: Iterable[Listed], on_error: Callable[[str, OSError], None]
+) -> Iterator[InputFile]:
+    for path, name, status in files:
         try:
             yield _describe(index, path, name, status)
         except OSError as error:
-            report(name, error)
+            on_error(name, error)
 
 
 def list_files(

@@ -10,6 +10,7 @@ from typing import NoReturn
 import msgspec
 
 from .errors import Failure
+from .imports import has_imports
 from .index import resend_unrecognised
 from .run import Run
 from .spans import Span, span
@@ -46,6 +47,8 @@ def _attempt(
     try:
         with _work_dir() as work_dir:
             declared = msgspec.json.decode(manifest.read_bytes())
+            if has_imports(work_dir):
+                _make_path_optional(declared["options_schema"])
             run = Run(declared, _read_start(), wire, sys.stdin.buffer, work_dir)
             failures = run.failures
             try:
@@ -69,6 +72,11 @@ def _attempt(
     if failures:
         whole.fail("collect", failures[0])
     return failures
+
+
+def _make_path_optional(schema: Json) -> None:
+    schema["required"] = [name for name in schema.get("required", ()) if name != "path"]
+    schema["properties"].get("path", {}).setdefault("default", "")
 
 
 def _read_start() -> Json:

@@ -8,8 +8,9 @@ from operator import attrgetter
 from pathlib import Path
 
 from .archives import Entry, walk
-from .errors import Failure, InputError
-from .files import InputFile, find_files
+from .errors import Failure, InputError, unreadable
+from .files import InputFile, described, find_files
+from .imports import has_imports, imported_files
 from .index import Index
 from .kept import KeptSources
 from .run import Run
@@ -18,6 +19,12 @@ from .wire import encode
 
 _NAMES_SHOWN = 5
 
+NameTest = Callable[[str], bool]
+
+
+class ForeignFile(InputError):
+    """A file of another source. It is passed over by name, unless there is nothing else to read."""
+
 
 class Source:
     """Files that are read together: one, unless the connector groups them."""
@@ -25,13 +32,21 @@ class Source:
     unrecognised: Reading  # For `extract` to report to.
 
     def __init__(
-        self, run: Run, name: str, files: list[InputFile], skip: Callable[[str], bool] | None
+        self,
+        run: Run,
+        name: str,
+        files: list[InputFile],
+        skip: NameTest | None = None,
+        opaque: NameTest | None = None,
+        *,
+        is_imported: bool = False,
     ) -> None:
         self.name = name  # The `ground` of its gaps.
         self.files = files
         self.fingerprint = _digest([(file.name, file.sha256) for file in files])
         self.problems: list[InputError] = []
-        self._run, self._skip = run, skip
+        self.foreign: list[ForeignFile] = []
+        self._run, self._skip, self._opaque, self._is_imported = run, skip, opaque, is_imported
 
     def entries(self) -> Iterator[Entry]:
         """Every file in it, through archives. Those that cannot be opened become problems."""
@@ -40,67 +55,98 @@ class Source:
                 file.path,
                 file.name,
                 skip=self._skip,
+                opaque=self._opaque,
                 on_error=self.problem,
                 scratch=self._run.work_dir,
             )
 
     def problem(self, error: InputError) -> None:
-        """Report an unusable file and go on. The run fails at its end."""
+        """Report an unusable file and go on. The run fails at its end, unless it was imported."""
+        if isinstance(error, ForeignFile):
+            self.foreign.append(error)
+            self.unrecognised.name_file(error.place, self.name)
+            return
         if any(error.message == known.message for known in self.problems):
             return  # A fault in a stream shows again in each layer around it.
         self.problems.append(error)
-        self._run.fail_later(error)
+        if not self._is_imported:  # Its owner cannot take it out of the connection's folder.
+            self._run.fail_later(error)
         if error.code != "wrong_input":  # Nothing of ours is missing from another product's file.
             self._run.skip(None, error.code, error.message, ground=self.name, locator=error.place)
+        elif self._is_imported:
+            self.unrecognised.name_file(error.place, self.name)
 
 
 def read_sources(
     index: Index,
-    paths: str | Iterable[str],
+    paths: str | Iterable[str] | None,
     extract: Callable[[Source], bool],
     *,
     expected: str,
-    skip: Callable[[str], bool] | None = None,
+    skip: NameTest | None = None,
+    opaque: NameTest | None = None,
     group: Callable[[InputFile], str] = attrgetter("name"),
 ) -> set[str]:
     """Call `extract` for each source that the lake does not have yet; return the names on disk.
 
-    `extract` answers whether the source held anything of this connector's. `expected` says what
-    that is, for the error when none does. Names that `skip` accepts are never opened. Files to
-    which `group` gives one name are one source, read again when any of them changes.
+    The sources are the files under `paths`, and those that were imported. `extract` answers
+    whether one held anything of this connector's. `expected` says what that is, for the error when
+    none does. Names that `skip` accepts are never opened, and those that `opaque` accepts are not
+    unpacked. Files to which `group` gives one name are one source, read again when any changes.
     """
     run = index.run
-    roots = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str) else paths)]
+    given = [paths] if isinstance(paths, str) else paths or ()
+    roots = [Path(path).expanduser() for path in given if path]
     failures_before = len(run.failures)
     missing = [root for root in roots if not exists(root)]
     sources: list[Source] = []
-    root_of: dict[str, Path] = {}
+    root_of: dict[Source, Path] = {}
     for root in (root for root in roots if root not in missing):
-        groups: dict[str, list[InputFile]] = {}
-        for file in find_files(index, root, skip, run.fail_later):
-            groups.setdefault(group(file), []).append(file)
-        sources += [Source(run, name, files, skip) for name, files in groups.items()]
-        root_of |= dict.fromkeys(groups, root)
+        for name, files in _grouped(find_files(index, root, skip, run.fail_later), group):
+            sources.append(Source(run, name, files, skip, opaque))
+            root_of[sources[-1]] = root
+    for name, files in _grouped(_imported(index, sources, skip), group):
+        sources.append(Source(run, name, files, skip, opaque, is_imported=True))
 
-    reader = _Reader(index, extract, skip)
+    reader = _Reader(index, extract, skip, opaque)
     restored = reader.read_kept(except_for={source.fingerprint for source in sources})
     recognised = [reader.read(source, n, len(sources)) for n, source in enumerate(sources, 1)]
 
-    emptied = _emptied_roots(index, roots, {root_of[s.name] for s in compress(sources, recognised)})
+    fruitful = {root_of[source] for source in compress(sources, recognised) if source in root_of}
+    emptied, imports = _emptied_roots(index, roots, fruitful), has_imports(run.work_dir)
     for root in roots:
         if root in missing and restored:
             run.progress(f"{root} does not exist. The kept copies were read instead.")
-        elif root in emptied:
+        elif root in emptied or (root in missing and imports):
             run.progress(f"Nothing new in {root}")
         elif root in missing:
             run.fail_later(input_missing(root, expected))
-    has_input = any(recognised) or emptied or reader.kept.names
-    if not has_input and len(run.failures) == failures_before:
+    has_input = any(recognised) or emptied or reader.kept.names or imports
+    if roots and not has_input and len(run.failures) == failures_before:
         names = [file.name for source in sources for file in source.files]
-        run.fail_later(nothing_found(roots, names, expected))
+        foreign = [error for source in sources for error in source.foreign]
+        run.failures += foreign or [nothing_found(roots, names, expected)]
     on_disk = {source.name for source in sources}
     index.unrecognised.note_present(on_disk)
     return on_disk
+
+
+def _grouped(
+    files: Iterable[InputFile], group: Callable[[InputFile], str]
+) -> Iterable[tuple[str, list[InputFile]]]:
+    groups: dict[str, list[InputFile]] = {}
+    for file in files:
+        groups.setdefault(group(file), []).append(file)
+    return groups.items()
+
+
+def _imported(index: Index, sources: list[Source], skip: NameTest | None) -> Iterator[InputFile]:
+    """Those that are not under the connection's own path too."""
+    run, own = index.run, {file.path for source in sources for file in source.files}
+    files = list(imported_files(run.work_dir))
+    own = {path.resolve() for path in own} if files else own
+    wanted = (f for f in files if f.path not in own and not (skip and skip(f.name)))
+    return described(index, wanted, lambda name, error: run.fail_later(unreadable(name, error)))
 
 
 def _emptied_roots(index: Index, roots: list[Path], fruitful: set[Path]) -> set[Path]:
@@ -119,11 +165,15 @@ def _emptied_roots(index: Index, roots: list[Path], fruitful: set[Path]) -> set[
 
 class _Reader:
     def __init__(
-        self, index: Index, extract: Callable[[Source], bool], skip: Callable[[str], bool] | None
+        self,
+        index: Index,
+        extract: Callable[[Source], bool],
+        skip: NameTest | None,
+        opaque: NameTest | None,
     ) -> None:
         self.kept = KeptSources(index)
         self._index, self._run = index, index.run
-        self._extract, self._skip = extract, skip
+        self._extract, self._skip, self._opaque = extract, skip, opaque
         self._recipe = recipe(index.run)
 
     def read(self, source: Source, count: int, total: int) -> bool:
@@ -157,7 +207,7 @@ class _Reader:
             self._run.progress(f"Reading the kept copy of {name}")
             try:
                 with self.kept.restored(fingerprint) as files:
-                    source = Source(self._run, name, files, self._skip)
+                    source = Source(self._run, name, files, self._skip, self._opaque)
                     self._extracted(source)
             except InputError as error:
                 self._run.fail_later(error)
