@@ -56,10 +56,7 @@ def sync(
         record_http=record,
         cassette=None if cassette is None else Path(cassette).resolve(),
     )
-    connection = load_connection(open_home(home), name)
-    synced = sync_connection(connection, request, Observer())
-    show_joined_tables([connection])
-    return synced
+    return sync_connection(load_connection(open_home(home), name), request, Observer())
 
 
 def sync_connection(connection: Connection, request: RunRequest, observer: Observer) -> Synced:
@@ -90,17 +87,6 @@ def show_in_dagster(connection: Connection) -> None:
 
         with open_instance(connection.home) as instance:
             update_dagster(instance, connection)
-        show_joined_tables([connection])
-
-
-def show_joined_tables(changed: Iterable[Connection]) -> None:
-    """Once after a round of syncs, since each would join them all again."""
-    from pdpp_pipeline.joins.sources import declares_meanings
-
-    if connection := next(filter(declares_meanings, changed), None):
-        from pdpp_pipeline.assets.joined import update_small_tables
-
-        update_small_tables(connection.home)
 
 
 def checked_years(first: int, last: int) -> tuple[int, int]:

@@ -10,13 +10,7 @@ from pathlib import Path
 
 import click
 
-from pdpp_pipeline.api.syncing import (
-    Synced,
-    check_request,
-    checked_years,
-    show_joined_tables,
-    sync_connection,
-)
+from pdpp_pipeline.api.syncing import Synced, check_request, checked_years, sync_connection
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
 from pdpp_pipeline.cli.display import run_document, show_error, show_failing, show_run
@@ -105,7 +99,7 @@ def run_all(
     as_json: bool,
 ) -> list[int]:
     """One after another. Returns their exit statuses."""
-    documents, statuses, changed = [], [], []
+    documents, statuses = [], []
     waiting = list(connections)
     while waiting:
         name = waiting.pop(0)
@@ -119,13 +113,10 @@ def run_all(
         if requests[name].record_http and result.run_id:
             _show_cassette(Trace(home, result.run_id))
         statuses.append(status)
-        changed += [connections[name]] if synced.earlier_runs or synced.run.run_id else []
         if waiting and (signals & _STOP or (result.error and result.error.code == "cancelled")):
             common.tell(f"Stopped by the owner. Not started: {', '.join(waiting)}.")
             statuses.append(common.FAILED)
             break
-    else:
-        show_joined_tables(c for c in changed if isinstance(c, Connection))
     if as_json:
         common.print_json(documents)
     return statuses
