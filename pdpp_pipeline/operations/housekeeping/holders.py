@@ -197,7 +197,7 @@ def _working_folder(home: Home, erasure: Erasure) -> Iterator[Holding]:
     folder, keys = home.work(name), None if erasure.key is None else [erasure.key]
     # Deliveries that wait have been acknowledged, so their sender will not repeat them.
     inbox = folder / ".webhooks"
-    own = [path for path in folder.glob("*") if path != inbox]
+    own = [path for path in folder.glob("*") if path not in (inbox, folder / "imports.json")]
     if any(map(erasure.quotes.are_in_file, files_under([inbox]))):
         yield Holding("webhook deliveries that quote it and have not landed: sync, then forget it")
     if erasure.drop_sources:
