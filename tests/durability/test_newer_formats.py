@@ -13,7 +13,7 @@ from pdpp_pipeline.singer.known_keys import KnownKeys
 from tests.durability.commands import captured
 from tests.durability.damage import last_trace, live_table, replace_in, run_sql
 
-NEWER = json.dumps({"version": 2, "in": "a shape that this release has never seen"})
+NEWER = json.dumps({"version": 99, "in": "a shape that this release has never seen"})
 
 
 def writing(name):
@@ -86,8 +86,9 @@ def test_a_newer_format_is_refused_and_nothing_changes(scene, make_newer, comman
 
 def test_newer_secrets_and_deliveries_are_refused(scene):
     secrets, inbox = scene.home.backend.secrets("c"), Inbox(scene.home, "c")
-    for path in (secrets.file, inbox.folder / "0.delivery.json"):
-        path.parent.mkdir(parents=True)
+    secrets.set("TOKEN", "a value")
+    for path in (*secrets.files, inbox.folder / "0.delivery.json"):
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(NEWER)
     for read in (lambda: secrets.get("TOKEN"), inbox.take):
         with pytest.raises(UsageError, match="Upgrade pdpp-pipeline"):

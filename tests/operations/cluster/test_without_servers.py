@@ -16,7 +16,8 @@ _EXTRA = ("boto3", "celery", "dagster_celery", "dagster_postgres", "psycopg2", "
 
 
 def without_the_extra(bench, *arguments):
-    code = f"import sys; sys.modules |= dict.fromkeys({_EXTRA}); import pdpp_pipeline.__main__"
+    code = f"import sys; sys.modules |= dict.fromkeys({_EXTRA})\n"
+    code += "from pdpp_pipeline.__main__ import main; main()"
     command = [sys.executable, "-c", code, "--home", bench.home.root, *arguments]
     return subprocess.run(command, capture_output=True, text=True)
 
