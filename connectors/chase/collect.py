@@ -12,10 +12,10 @@ _SILENT_LIMIT = 1000
 
 def collect(run: Run) -> None:
     expected = "Chase's account activity, as QFX or CSV (its PDF statements and QIF are not read)"
-    collect_books(run, _read, keep, expected=expected, digits_in_name=digits_in_name)
+    collect_books(run, read_file, keep, expected=expected, digits_in_name=digits_in_name)
 
 
-def _read(file: BankFile) -> list[Document] | None:
+def read_file(file: BankFile) -> list[Document] | None:
     if file.is_pdf or file.entry.head.lstrip().startswith(b"!Type:"):
         file.leave_out("pdf_file" if file.is_pdf else "qif_file")
         return None

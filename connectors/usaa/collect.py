@@ -6,12 +6,16 @@ from .book import keep
 from .exports import FORMS, read_export
 from .statements import read_statements
 
+_AMAZONS_INVOICES = "Retail.TransactionalInvoicing"  # Thousands of PDFs, in a mixed folder.
+
 
 def collect(run: Run) -> None:
-    collect_books(run, _read, keep, expected="USAA's CSV exports or PDF statements")
+    collect_books(run, read_file, keep, expected="USAA's CSV exports or PDF statements")
 
 
-def _read(file: BankFile) -> list[Document] | None:
+def read_file(file: BankFile) -> list[Document] | None:
+    if file.is_pdf and _AMAZONS_INVOICES in file.name:
+        return None
     if file.is_pdf:
         return read_statements(file)
     if table := file.table(FORMS):

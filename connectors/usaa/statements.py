@@ -13,6 +13,7 @@ from ..kit.books.documents import Document, Label, Unread, collapse, pack
 from ..kit.books.files import BankFile
 from ..kit.books.periods import DAY, Period
 from ..kit.money import BadValue
+from ..kit.sources import ForeignFile
 from . import card, deposit, older_deposit
 from .pdf import Page, read_pages
 from .printed import DAY_IN_YEAR, Body, Heading
@@ -36,6 +37,8 @@ _LIKE_A_ROW = re.compile(
     rf"{DAY_IN_YEAR} (?!(?:Beginning|Ending) Balance|.* \$0\.00$)(?=.*[a-z]{{3}}).*\.\d\d\b", re.I
 )
 _LONG_NUMBER = re.compile(r"\d(?:[ -]?\d){4,}+(?![.,/]\d)")
+# Another bank's statement may name USAA too, in a row.
+_LETTERHEAD = re.compile(r"^ *USAA\b(?!.*\d\.\d\d)|usaa\.com(?!.*\d\.\d\d)")
 _CARD = _Layout(card.heading, card.read)
 _LAYOUTS = (
     _Layout(deposit.heading, deposit.read),
@@ -46,17 +49,18 @@ _LAYOUTS = (
 
 def read_statements(file: BankFile) -> list[Document]:
     pages = read_pages(file)
+    is_usaa = any("usaa" in line.lower() for page in pages for line in page)
     try:
-        statements = _split(pages)
+        statements = _split(pages) if is_usaa else []
     except BadValue as error:
         raise InputError("unknown_pdf", file.name, f"{error}. Download it again.") from None
-    is_usaa = any("usaa" in line.lower() for page in pages for line in page)
-    if not (statements and is_usaa and all(printed.head.last_four for printed in statements)):
+    if not (statements and all(printed.head.last_four for printed in statements)):
         problem = (
             "it is not a USAA checking, savings or card statement in a known layout. "
             "Move it away; if it is one, please report its headings."
         )
-        raise InputError("unknown_pdf", file.name, problem)
+        is_ours = statements or any(map(_LETTERHEAD.search, pages[0]))
+        raise (InputError if is_ours else ForeignFile)("unknown_pdf", file.name, problem)
     return [_document(file, *printed) for printed in statements]
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import msgspec
 
 from ..errors import Failure, InputError
+from ..files import root_name
+from ..imports import imported_names
 from ..index import open_index
 from ..rows import Rows
 from ..run import Run
@@ -52,11 +54,11 @@ def collect_books(
         store, rows = DocumentStore(index), Rows(index)
         on_disk = read_sources(
             index,
-            run.options["path"],
+            run.options.get("path"),
             lambda source: _store_files(run, store, source, read, digits_in_name),
             expected=expected,
         )
-        files = all_files = store.files(on_disk)
+        files = all_files = store.files(on_disk | imported_names(run.work_dir))
         if run.options["forget_removed_files"] and not run.failures:
             files = [file for file in files if file.present]
 
@@ -128,8 +130,8 @@ def _store_files(
 
 def _surroundings(file: BankFile, digits: str | None) -> Label:
     folders = file.name.split("/")[:-1]
-    root = Path(file.run.options["path"]).expanduser()
-    if root.is_file():
+    root = Path(file.run.options.get("path") or "").expanduser()
+    if root.is_file() and file.name.partition("/")[0] == root_name(root):
         folders.insert(0, root.absolute().parent.name)
     label = label_around(folders, file.run.options.get("account"))
     if digits and (label.last_four != digits or label.doubtful):

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..money import Amounts, BadValue, Dates
 from ..run import Run
 from ..shapes import Unknown
-from ..sources import Source
+from ..sources import ForeignFile, Source
 from ..text import decode_text
 from .documents import Line, Part, Unread
 
@@ -25,7 +25,8 @@ _YEARS = range(1970, 2200)
 
 
 class BankFile:
-    def __init__(self, run: Run, source: Source, entry: Entry, cleanup: ExitStack) -> None:
+    def __init__(self, run: Run, source: Source | None, entry: Entry, cleanup: ExitStack) -> None:
+        """Without `source` it is a download of our own, whose faults the caller reports."""
         self.run, self.entry, self.name = run, entry, entry.name
         self.rejected = 0
         self.is_left_out = False
@@ -40,6 +41,10 @@ class BankFile:
     def digest(self) -> str:
         with self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
+
+    @property
+    def is_download(self) -> bool:
+        return self._source is None
 
     @property
     def is_pdf(self) -> bool:
@@ -62,13 +67,14 @@ class BankFile:
         self.rejected += 1
         if content:
             self.note("row", content, locator)
-        self.run.skip(
-            "transactions",
-            "malformed_row",
-            f"{self.name}, {locator}: {problem}. Correct the row, or download the file again.",
-            ground=self._source.name,
-            locator=f"{self.name}, {locator}",
-        )
+        if self._source:
+            self.run.skip(
+                "transactions",
+                "malformed_row",
+                f"{self.name}, {locator}: {problem}. Correct the row, or download the file again.",
+                ground=self._source.name,
+                locator=f"{self.name}, {locator}",
+            )
 
     def table(self, forms: Sequence[tables.Form]) -> tables.Table | None:
         if header := tables.find_header(self.entry.head, forms):
@@ -87,12 +93,12 @@ class BankFile:
         head = decode_text(self.entry.head)
         if _WEB_PAGE.match(head) or not head.strip():
             content = "a web page, such as the sign-in page" if head.strip() else "nothing"
-            raise InputError(
-                "failed_download", self.name, f"it holds {content}. Download it again."
-            )
+            # Other products' archives have empty tables.
+            error = InputError if head.strip() or self.entry.path else ForeignFile
+            raise error("failed_download", self.name, f"it holds {content}. Download it again.")
         bank = self.run.manifest["display_name"]
         problem = f"it is in no format that {bank} is known to write. Move it away."
-        raise InputError("wrong_input", self.name, problem)
+        raise ForeignFile("wrong_input", self.name, problem)
 
 
 class Cells:
