@@ -1,35 +1,35 @@
 """One run: read the new exports, merge them into the history, and send what changed."""
 
-import re
+import gc
 
 from ..kit import InputFile, Rows, Run, Source, open_index, read_sources
-from .exports import read_exports
-from .history import SCHEMA, History
-
-# Uploads can be zips or JSON of any kind, even other exports, so they are never opened.
-_MEDIA = re.compile(
-    r"/(file[-_][0-9A-Za-z]{8,}[^/]*|Files_[^/]*-files-\d+\.zip|dalle-generations/.*)$"
-)
+from .history import History
+from .layout import is_never_opened
+from .media import store_media
+from .reader import read_exports
+from .schema import PAGE_BYTES, SCHEMA, VERSION, migrate
 
 
 def collect(run: Run) -> None:
-    with open_index(run, SCHEMA) as index:
+    gc.set_threshold(100_000)  # Parsed JSON has no cycles, and looking for them is slow.
+    with open_index(run, SCHEMA, VERSION, migrate=migrate, page_bytes=PAGE_BYTES) as index:
         rows = Rows(index)
         history = History(index, rows)
 
         def extract(source: Source) -> bool:
-            with read_exports(run, source) as exports:
-                for export in exports:
-                    history.add(export)
+            with read_exports(run, source, history.add_ahead) as exports:
+                history.add(exports)
+            if exports and run.options["store_attachments"] and run.wants("attachments"):
+                store_media(index, history.attachments, source, exports)
             history.note_source(source, exports)
             return bool(exports)
 
         on_disk = read_sources(
             index,
-            run.options["path"],
+            run.options.get("path"),
             extract,
             expected="a ChatGPT export: its zip, its unpacked folder or its conversations.json",
-            skip=lambda name: bool(_MEDIA.search(name)),
+            skip=is_never_opened,
             group=_unpacked_files_together,
         )
         history.resolve(delete_absent=run.options["delete_absent"])

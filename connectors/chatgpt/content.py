@@ -24,7 +24,9 @@ KNOWN_TYPES = frozenset((*TEXT_FIELDS, *_LIST_FIELD))
 def text_of(content: object) -> str | None:
     if not isinstance(content, dict):
         return _as_text(content) or None
-    kind = str(content.get("content_type"))
+    kind, parts = str(content.get("content_type")), content.get("parts")
+    if kind == "text" and type(parts) is list and len(parts) == 1 and type(parts[0]) is str:
+        return parts[0].strip() or None  # Nearly every message.
     fields = (_LIST_FIELD[kind],) if kind in _LIST_FIELD else TEXT_FIELDS.get(kind, ())
     if not any(field in content for field in fields):
         # An unknown type, or a known one whose text has moved: keep all rather than lose it.

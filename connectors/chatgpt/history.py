@@ -1,22 +1,14 @@
-"""All exports seen so far, merged so that the order in which they came does not matter."""
+"""All exports and live readings so far, merged so that their order does not matter."""
 
-from ..kit import Index, Rows, Source, Total
-from .exports import Export, Version, last_change
+from ..kit import Index, Json, Rows, Source, Total
+from .attachments import Attachments
+from .exports import Export
+from .messages import Messages
 from .personal import INSTRUCTIONS_ID, Memories
+from .versions import Version
 
-SCHEMA = """
--- Each conversation and share, with the stamp of the newest export that held it.
-CREATE TABLE sightings (
-    stream TEXT, id TEXT, account TEXT, stamp TEXT NOT NULL,
-    absent INTEGER NOT NULL DEFAULT 0, settled INTEGER NOT NULL DEFAULT 0,
-    PRIMARY KEY (stream, id));
--- The newest export of each account that held all of a stream.
-CREATE TABLE snapshots (
-    stream TEXT, account TEXT, stamp TEXT NOT NULL, PRIMARY KEY (stream, account));
--- Each source as last read, and the latest change in what could be read of it.
-CREATE TABLE sources (
-    name TEXT PRIMARY KEY, account TEXT, newest TEXT NOT NULL, intact INTEGER NOT NULL);
-"""
+LIVE = "~"  # In a rank, it sorts after any time.
+_UNDATED = "   "  # It sorts before any export's stamp.
 _SIGHT = """
 INSERT INTO sightings (stream, id, account, stamp) VALUES (?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET
@@ -28,7 +20,7 @@ _SNAPSHOT = """
 INSERT INTO snapshots VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET stamp = max(stamp, excluded.stamp)
 """
 _CHANGED = """
-SELECT stream, id, now_absent FROM (
+SELECT stream, id, absent, now_absent FROM (
     SELECT seen.rowid AS position, seen.*,
            ? AND coalesce(snapshots.stamp > seen.stamp, 0) AS now_absent
     FROM sightings AS seen LEFT JOIN snapshots USING (stream, account))
@@ -45,94 +37,123 @@ class History:
     def __init__(self, index: Index, rows: Rows) -> None:
         self._db, self._rows = index.db, rows
         self._unrecognised = index.unrecognised
-        self._memories = Memories(rows)
+        self._messages = Messages(index)
+        self.memories = Memories(rows)
+        self.attachments = Attachments(rows)
 
-    def add(self, export: Export) -> None:
-        for version in export.versions():
-            self._add_version(version, export)
-        if export.settings is not None:
-            self._rows.replace("settings", "settings", export.settings, rank=export.stamp)
-        for share in export.shares:
-            self._rows.put("shared_conversations", share, rank=export.stamp)
-            self._sight("shared_conversations", share["id"], export)
-        if export.account and export.all_conversations:
-            self._db.execute(_SNAPSHOT, ("conversations", export.account, export.stamp))
-        if export.account and export.all_shares:
-            self._db.execute(_SNAPSHOT, ("shared_conversations", export.account, export.stamp))
+    def has(self, conversation: str) -> bool:
+        return self._messages.rank_of(conversation) is not None
 
-    def _add_version(self, version: Version, export: Export) -> None:
-        key = version.record["id"]
-        # The checksum settles a full tie, the same way whichever version came first.
-        rank = f"{last_change(version.record)} {export.stamp} {version.checksum:08x}"
-        known = self._rows.get("conversations", {"id": key})
-        if known and known.rank.endswith(rank[-8:]):
-            # The same version, from a file with an earlier time: a release may read more from it.
-            rank = max(rank, known.rank)
-        self._rows.put("conversations", version.record, rank=rank)
-        for message in version.messages:
-            self._rows.put("messages", message, rank=rank, family=key)
-        self._sight("conversations", key, export)
+    def add_ahead(self, version: Version) -> None:
+        """Store and send a chat that is new, before its export's age is known."""
+        if not self.has(key := version.record["id"]):
+            self._put(version, f"{version.last_change} {_UNDATED}")
+            self.sight("conversations", key, None, "")
+            version.messages = None
+            self._rows.send_ahead()
+
+    def add(self, exports: list[Export]) -> None:
+        # Those that went ahead get their true ranks before another version meets them.
+        for ahead in (True, False):
+            for export in exports:
+                for version in export.versions(ahead):
+                    self._add_exported(version, export)
+        for export in exports:
+            if export.settings is not None:
+                self._rows.replace("settings", "settings", export.settings, rank=export.stamp)
+            for share in export.shares:
+                self._rows.put("shared_conversations", share, rank=export.stamp)
+                self.sight("shared_conversations", share["id"], export.account, export.stamp)
+            if export.account and export.all_conversations:
+                self.note_snapshot("conversations", export.account, export.stamp)
+            if export.account and export.all_shares:
+                self.note_snapshot("shared_conversations", export.account, export.stamp)
+
+    def _add_exported(self, version: Version, export: Export) -> None:
+        rank = self._put(version, f"{version.last_change} {export.stamp}")
+        self._add_extras(version)
+        self.sight("conversations", version.record["id"], export.account, export.stamp)
         if stated := version.extras.instructions:
             began = version.record["create_time"]
             row = {"id": INSTRUCTIONS_ID, **stated, "enabled": None, "updated_at": began}
             self._rows.put("custom_instructions", row, rank=f"{began or ''} {rank}")
         for content, saved_at in version.extras.memories:
-            self._memories.add(content, saved_at)
-        self._report_unknown(version)
+            self.memories.add(content, saved_at)
 
-    def _report_unknown(self, version: Version) -> None:
+    def add_live(self, version: Version, account: str, now: str) -> None:
+        """It wins over an export of the same second, which may spell the fraction otherwise."""
+        self._put(version, f"{version.last_change.partition('.')[0]}{LIVE} {now}")
+        self._add_extras(version)
+        self.sight("conversations", version.record["id"], account, now)
+
+    def _put(self, version: Version, age: str) -> str:
+        # The checksum settles a full tie, the same way whichever version came first.
+        key, rank = version.record["id"], f"{age} {version.checksum:08x}"
+        standing = self._messages.rank_of(key)
+        if standing and standing.endswith(rank[-8:]):
+            # The same version, from a file with an earlier time: a release may read more from it.
+            rank = max(rank, standing)
+        self._rows.put("conversations", version.record, rank=rank)
+        self._messages.add(key, version.messages, rank, standing)
+        return rank
+
+    def _add_extras(self, version: Version) -> None:
         """The unit is the chat, since a file that is overwritten may lack chats that it had."""
-        key, place = version.record["id"], f"item {version.item}"
+        key = version.record["id"]
+        for mention in version.extras.files:
+            self.attachments.add_mention(key, mention)
         reading = self._unrecognised.reading(f"chat {key} in {version.file}", version.file)
         for part in version.extras.unknown:
-            row = ("conversations", {"id": key})
+            row: tuple[str, Json] = ("conversations", {"id": key})
             if part.message is not None:
                 row = ("messages", {"conversation_id": key, "id": part.message})
             (reading.keep if part.is_lost_message else reading.note)(
-                part.path, part.value, place, row
+                part.path, part.value, version.place, row
             )
 
-    def _sight(self, stream: str, key: str, export: Export) -> None:
-        self._db.execute(_SIGHT, (stream, key, export.account, export.stamp))
+    def sight(self, stream: str, key: str, account: str | None, stamp: str) -> None:
+        self._db.execute(_SIGHT, (stream, key, account, stamp))
+
+    def note_snapshot(self, stream: str, account: str, stamp: str) -> None:
+        """All of the stream was sighted with this stamp."""
+        self._db.execute(_SNAPSHOT, (stream, account, stamp))
+
+    def accounts(self) -> list[str]:
+        query = "SELECT DISTINCT account FROM sightings WHERE account IS NOT NULL"
+        return [account for (account,) in self._db.execute(query)]
 
     def resolve(self, *, delete_absent: bool) -> None:
-        """Decide what is live among all that was touched, and state the totals."""
-        self._memories.put_rows()
+        """Decide what is deleted among all that was touched, and state the totals."""
+        self.memories.put_rows()
         changed = self._db.execute(_CHANGED, (delete_absent,)).fetchall()
-        for stream, key, absent in changed:
-            row = self._rows.get(stream, {"id": key})
-            assert row
-            if absent:
-                self._rows.delete(stream, row.data)
-            elif row.deleted:
-                self._rows.put(stream, row.data, rank=row.rank)
+        for stream, key, was_absent, absent in changed:
+            if absent or was_absent:
+                self._set_deleted(stream, key, bool(absent))
             if stream == "conversations":
-                self._resolve_messages(key, row.rank, absent)
-            self._db.execute(
-                "UPDATE sightings SET absent = ?, settled = 1 WHERE stream = ? AND id = ?",
-                (absent, stream, key),
-            )
-        for stream in dict.fromkeys(stream for stream, _, _ in changed):
+                count = 0 if absent else self._messages.count(key)
+                where, label = {"conversation_id": key}, "messages in a conversation"
+                self._rows.total(Total("messages", count, where=where, label=label))
+        self._db.executemany(
+            "UPDATE sightings SET absent = ?, settled = 1 WHERE stream = ? AND id = ?",
+            [(absent, stream, key) for stream, key, _, absent in changed],
+        )
+        for stream in dict.fromkeys(stream for stream, *_ in changed):
             query = "SELECT count(*) FROM sightings WHERE stream = ? AND NOT absent"
             (count,) = self._db.execute(query, (stream,)).fetchone()
             # "At least", because the lake outlives this index.
             self._rows.total(Total(stream, count, relation="at_least", label="ids in the exports"))
+        if changed:
+            query = "SELECT id FROM sightings WHERE stream = 'conversations' AND absent"
+            self.attachments.delete_with({key for (key,) in self._db.execute(query)})
 
-    def _resolve_messages(self, conversation: str, rank: str, absent: bool) -> None:
-        count = 0
-        for row in self._rows.family("messages", conversation):
-            if absent:
-                self._rows.delete("messages", row.data)
-                continue
-            count += 1
-            # A message that only an older export has is kept, beside the current branch.
-            left_behind = row.rank < rank and row.data["on_current_branch"]
-            if left_behind:
-                row.data["on_current_branch"] = False
-            if left_behind or row.deleted:
-                self._rows.put("messages", row.data, rank=row.rank, family=conversation)
-        where = {"conversation_id": conversation}
-        self._rows.total(Total("messages", count, where=where, label="messages in a conversation"))
+    def _set_deleted(self, stream: str, key: str, deleted: bool) -> None:
+        row = self._rows.get(stream, {"id": key})  # None if the owner forgot it.
+        if row and deleted:
+            self._rows.delete(stream, row.data)
+        elif row:
+            self._rows.put(stream, row.data, rank=row.rank)
+        if stream == "conversations":
+            self._messages.set_deleted(key, deleted)
 
     def note_source(self, source: Source, exports: list[Export]) -> None:
         has_gap = any(problem.code != "wrong_input" for problem in source.problems)

@@ -6,17 +6,20 @@ from typing import Literal
 
 from ..kit import Entry, Json, decode_text
 
-Kind = Literal["conversations", "shares", "user", "settings", "manifest"]
+Kind = Literal["conversations", "shares", "user", "settings", "manifest", "file_names"]
 
 SHARD = re.compile(r"conversations-(\d+)\.json")
 # The Privacy Portal spreads an export over numbered zips, and nothing says how many.
 PORTAL_PART = re.compile(r"-chatgpt-\d+(\.zip)?(/|$)")
+PORTAL_FILES = re.compile(r"/Files_[^/]*-files-\d+\.zip$")
+UPLOAD = re.compile(r"/(file[-_][0-9A-Za-z]{8,}[^/]*|dalle-generations/.*)$")
 _BY_NAME: dict[str, Kind | None] = {
     "conversations.json": "conversations",
     "shared_conversations.json": "shares",
     "user.json": "user",
     "user_settings.json": "settings",
     "export_manifest.json": "manifest",
+    "conversation_asset_file_names.json": "file_names",
     # These quote conversations, and are not the history.
     "group_chats.json": None,
     "message_feedback.json": None,
@@ -26,7 +29,7 @@ _BY_NAME: dict[str, Kind | None] = {
 # the Privacy Portal's files about the account.
 _LEFT_OUT = re.compile(
     r"(^|/)(chat\.html|report\.html"
-    r"|(conversation_asset_file_names|library_files|shopping|sora)\.json)$"
+    r"|(library_files|shopping|sora)\.json)$"
     r"|/(textdocs|sites|user-\w{12,}|User Profile|Financial|Contact Info)/"
     r"|/[\da-f-]{36}/(audio|video|image)/"
     r"|(?i:\.(png|jpe?g|webp|gif|wav|mp3|m4a|mp4|dat))$"
@@ -46,6 +49,11 @@ def kind_of(entry: Entry) -> Kind | None:
         return None
     head = decode_text(entry.head)
     return "conversations" if _CONVERSATION_KEY.search(head) and _TIME_KEY.search(head) else None
+
+
+def is_never_opened(name: str) -> bool:
+    """Uploads can be zips or JSON of any kind, even other exports."""
+    return bool(UPLOAD.search(name) or PORTAL_FILES.search(name))
 
 
 def is_left_out(entry: Entry) -> bool:

@@ -1,12 +1,16 @@
 """All that an export's objects are known to hold. Anything else is unrecognised."""
 
+from collections.abc import Callable
+from functools import cache
+
 from ..kit import ByType, Each, Shape
+from ..kit.screens import screen
 from ..kit.shapes import ANYTHING
 from .content import TEXT_FIELDS
 
 _ASSET = Shape(
-    "content_type asset_pointer",
-    left_out={"about the bytes": "size_bytes width height fovea format metadata expiry_datetime"},
+    "content_type asset_pointer size_bytes",
+    left_out={"about the bytes": "width height fovea format metadata expiry_datetime"},
 )
 _PART = ByType(
     "content_type",
@@ -68,9 +72,9 @@ _METADATA = Shape(
     inside={
         "finish_details": Shape("type", left_out={"token numbers": "stop stop_tokens"}),
         "attachments": Shape(
-            "id",
+            "id name mime_type mimeType size",
             left_out={
-                "about the bytes": "name mime_type mimeType size width height fileSizeTokens "
+                "about the bytes": "width height fileSizeTokens "
                 "file_token_size source library_file_id is_big_paste"
             },
         ),
@@ -135,3 +139,18 @@ MANIFEST = Shape(
         "logical_files": Each(Shape("files sharded shard_count")),
     },
 )
+
+
+def is_known_conversation(text: str) -> bool:
+    """Whether a chat's JSON certainly has no unknown part, in any of its nodes."""
+    try:
+        _conversation_screen()(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+@cache
+def _conversation_screen() -> Callable[[str], object]:
+    unchecked = CONVERSATION.unchecked - {"mapping"}
+    return screen(Shape(CONVERSATION.read, whole=unchecked, inside={"mapping": Each(NODE)}))

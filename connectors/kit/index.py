@@ -8,13 +8,15 @@ cursor counts as not sent.
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
 import msgspec
 
 from .errors import Failure
+from .packs import SCHEMA as PACKS_SCHEMA
+from .packs import Packs
 from .run import Run
 from .unrecognised import SCHEMA as UNRECOGNISED_SCHEMA
 from .unrecognised import Unrecognised
@@ -56,6 +58,7 @@ class Index:
             "DELETE FROM kit_marks WHERE stream = ? AND generation > ?",
             [(name, self.landed[name]) for name in self._whole],
         )
+        self.packs = Packs(self)
         self.unrecognised = Unrecognised(self)
 
     def landed_generation(self, stream: str) -> int:
@@ -126,28 +129,46 @@ def resend_unrecognised(run: Run) -> None:
 
 
 @contextmanager
-def open_index(run: Run, schema: str = "", version: int = 1) -> Iterator[Index]:
-    """Open the index. `schema` creates the connector's own tables, in format `version`."""
+def open_index(
+    run: Run,
+    schema: str = "",
+    version: int = 1,
+    *,
+    migrate: Callable[[Index], None] | None = None,
+    page_bytes: int = 16384,  # Rows of a kilobyte waste less of large pages, and packs of small.
+) -> Iterator[Index]:
+    """Open the index. `schema` creates the connector's own tables, in format `version`.
+
+    `migrate` brings an index of an earlier format to that one, without committing.
+    """
     path = run.work_dir / _FILE
     wanted = _KIT_FORMAT * 1000 + version
     remedy = "Delete it, bring back any old exports, and run `pdpp sync --full`."
     try:
         with closing(sqlite3.connect(path)) as db:
-            db.execute("PRAGMA page_size = 16384")  # Rows of a kilobyte waste less of these.
+            db.execute(f"PRAGMA page_size = {page_bytes}")
             db.execute("PRAGMA cache_size = -32000")
             found = db.execute("PRAGMA user_version").fetchone()[0]
             if not found:
                 db.executescript(
                     f"BEGIN; {_SCHEMA} {schema}; PRAGMA user_version = {wanted}; COMMIT;"
                 )
-            elif found != wanted:
+            elif found > wanted or (found < wanted and not migrate):
                 # It may hold the only memory of exports that are gone, so it is not reset unasked.
                 step = "Upgrade the connector." if found > wanted else remedy
                 raise Failure(
                     "index_format",
                     f"{path} has format {found}, and this connector reads {wanted}. {step}",
                 )
-            db.executescript(UNRECOGNISED_SCHEMA)  # An index may be older than this table.
+            # An index may be older than these tables.
+            db.executescript(f"BEGIN; {UNRECOGNISED_SCHEMA} {PACKS_SCHEMA} COMMIT;")
+            if migrate and 0 < found < wanted:
+                run.progress("Bringing the working folder to this release's format")
+                db.execute("BEGIN")
+                migrate(Index(run, db))
+                db.execute(f"PRAGMA user_version = {wanted}")
+                db.commit()
+                db.execute("VACUUM")
             yield Index(run, db)
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

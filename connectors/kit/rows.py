@@ -4,6 +4,8 @@ The index holds the rows themselves, and is committed before any is sent. So the
 ahead of it, and it can send a row again when the export that held it is long gone.
 """
 
+import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from .index import Index
 from .wire import Json, Total, encode
 
 _ROWS_PER_PROGRESS = 50_000
+_PACKED_BYTES_PER_COMMIT = 1 << 20
 _PUT = """
 INSERT INTO kit_rows VALUES (?, ?, ?, ?, 0, ?, ?)
 ON CONFLICT (stream, key) DO UPDATE SET
@@ -41,10 +44,15 @@ class Rows:
 
     def __init__(self, index: Index) -> None:
         self._index, self._db, self._run = index, index.db, index.run
+        self._sent = dict(index.landed)  # By stream, the last generation that is sent or queued.
+        self._queued_packs: deque[tuple[str, str, range]] = deque()
+        self._next_commit = 0
 
     def put(self, stream: str, data: Json, *, rank: str = "", family: str = "") -> bool:
         """Store a row, or bring a deleted one back. False if a version of higher rank stands."""
-        row = (stream, self._key(stream, data), family, rank, self._index.generation, encode(data))
+        # sqlite3 binds a bytearray directly, but looks for an adapter for each `bytes`.
+        key, content = bytearray(self._key(stream, data)), bytearray(encode(data))
+        row = (stream, key, family, rank, self._index.generation, content)
         return self._db.execute(_PUT, row).rowcount > 0
 
     def delete(self, stream: str, data: Json) -> None:
@@ -107,27 +115,55 @@ class Rows:
         for total in wanted.values():
             self.total(total)
 
+    def send_ahead(self) -> None:
+        """Call it after each pack is put, and the engine lands rows while later ones are read.
+
+        It commits now and then, and sends one pack a call, because the pipe holds only a few.
+        """
+        packs = self._index.packs
+        if self._queued_packs:
+            packs.send(*self._queued_packs.popleft())
+        elif packs.bytes_stored >= self._next_commit:
+            self._next_commit = packs.bytes_stored + _PACKED_BYTES_PER_COMMIT
+            latest = self._index.generation
+            self._index.commit()
+            for stream, sent in self._sent.items():
+                self._send_rows(stream, sent, quietly=True)
+                batch = range(sent + 1, latest + 1)
+                self._queued_packs += (
+                    (stream, f, batch) for f in packs.changed_since(stream, sent)
+                )
+                self._sent[stream] = latest
+
     def publish(self) -> None:
         """Send what the lake lacks, in the manifest's order of streams, and then the cursors."""
         self._index.commit()
+        while self._queued_packs:
+            self._index.packs.send(*self._queued_packs.popleft())
         for stream, landed in self._index.landed.items():
-            self._send_rows(stream, landed)
+            self._send_rows(stream, self._sent[stream])
+            self._send_packs(stream, self._sent[stream])
             self._send_totals(stream, landed)
         self._index.checkpoint()
 
-    def _send_rows(self, stream: str, landed: int) -> None:
+    def _send_rows(self, stream: str, sent: int, *, quietly: bool = False) -> None:
         unsent = "FROM kit_rows WHERE stream = ? AND generation > ?"
-        (total,) = self._db.execute(f"SELECT count(*) {unsent}", (stream, landed)).fetchone()
+        (total,) = self._db.execute(f"SELECT count(*) {unsent}", (stream, sent)).fetchone()
         rows = self._db.execute(
-            f"SELECT key, data, deleted {unsent} ORDER BY generation, rowid", (stream, landed)
+            f"SELECT key, data, deleted {unsent} ORDER BY generation, rowid", (stream, sent)
         )
         for count, (key, data, deleted) in enumerate(rows, 1):
             if deleted:
                 self._run.delete(stream, msgspec.json.decode(data))
             else:
                 self._run.emit_encoded(stream, key, data)
-            if count == total or count % _ROWS_PER_PROGRESS == 0:
+            if not quietly and (count == total or count % _ROWS_PER_PROGRESS == 0):
                 self._run.progress(f"Sending {stream}", stream=stream, count=count, total=total)
+
+    def _send_packs(self, stream: str, sent: int) -> None:
+        packs, unsent = self._index.packs, range(sent + 1, sys.maxsize)
+        if count := sum(packs.send(stream, f, unsent) for f in packs.changed_since(stream, sent)):
+            self._run.progress(f"Sending {stream}", stream=stream, count=count, total=count)
 
     def _send_totals(self, stream: str, landed: int) -> None:
         query = "SELECT total FROM kit_totals WHERE stream = ? AND generation > ? ORDER BY rowid"

@@ -12,7 +12,7 @@ from .shapes import ByType, Each, Shape
 _PLAIN: Any = str | int | float | bool | None
 
 
-def screen(shape: Shape) -> Callable[[bytes], object]:
+def screen(shape: Shape) -> Callable[[bytes | str], object]:
     """A function that raises ValueError for JSON with unknown parts, and for some without."""
     return msgspec.json.Decoder(_object_type(shape)).decode
 

@@ -1,17 +1,19 @@
 """Times, as the wire spells them."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001  # Without a zone, a time is written twice as fast.
 
 
 def iso_from_epoch(seconds: object) -> str | None:
     """UTC with milliseconds. What is no positive time gives None, never 1970."""
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds > 0:
+    if isinstance(seconds, bool) or not isinstance(seconds, (int, float)) or not seconds > 0:
         return None
     try:
-        moment = datetime.fromtimestamp(seconds, UTC)
-    except (OverflowError, OSError, ValueError):
+        moment = _EPOCH + timedelta(0, seconds)
+    except OverflowError:
         return None
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return f"{moment.isoformat('T', 'milliseconds')}Z"
 
 
 def parse_instant(text: object) -> datetime | None:

@@ -48,7 +48,9 @@ SELECT rowid FROM kit_rows AS row WHERE stream = '{STREAM}' AND deleted = (
     EXISTS (SELECT 1 FROM kit_sightings WHERE part = substr(CAST(row.key AS TEXT), 2, 24)
             AND count >= CAST(substr(CAST(row.key AS TEXT), 27) AS INTEGER) AND NOT absent)
     AND NOT EXISTS (SELECT 1 FROM kit_rows
-                    WHERE stream = row.family AND key = CAST(row.rank AS BLOB) AND deleted))
+                    WHERE stream = row.family AND key = CAST(row.rank AS BLOB) AND deleted)
+    AND NOT EXISTS (SELECT 1 FROM kit_packs WHERE stream = row.family
+                    AND family = json_extract(nullif(row.rank, ''), '$[0]') AND deleted))
 """
 _FILE_BYTES = 8 << 20
 _NOTES = re.compile(
@@ -193,9 +195,16 @@ class Unrecognised:
             return True
         if not scope.wanted or scope.fields:
             return False
+        record = self._record(stream, key) if key else None
+        return record is None or scope.narrow(record) is not None
+
+    def _record(self, stream: str, key: str) -> Json | None:
         query = "SELECT data FROM kit_rows WHERE stream = ? AND key = ?"
-        record = self._db.execute(query, (stream, key.encode())).fetchone()
-        return record is None or scope.narrow(msgspec.json.decode(record[0])) is not None
+        if found := self._db.execute(query, (stream, key.encode())).fetchone():
+            return msgspec.json.decode(found[0], type=Json)
+        parts = msgspec.json.decode(key)
+        pack = self._index.packs.get(stream, parts[0]) if isinstance(parts, list) else []
+        return next((row.data for row in pack if row.key == parts), None)
 
 
 class Reading:

@@ -9,6 +9,7 @@ from .text import well_formed
 from .times import iso_from_epoch
 
 Json = dict[str, Any]
+Encoded = bytes | msgspec.Raw
 
 _FLUSH_BYTES = 1 << 16
 _RECORD = b'{"type":"RECORD","stream":'
@@ -63,11 +64,11 @@ class Wire:
     def __init__(self, out: BinaryIO) -> None:
         self.records = 0
         self._out = out
-        self._parts: list[bytes] = []  # Joined once, so that a record is copied once.
+        self._parts: list[Encoded] = []  # Joined once, so that a record is copied once.
         self._size = 0
         self._stamp = _stamp()
 
-    def record(self, stream: bytes, key: bytes, data: bytes, *, delete: bool = False) -> None:
+    def record(self, stream: bytes, key: Encoded, data: Encoded, *, delete: bool = False) -> None:
         """Takes encoded parts, so that stored rows go out without being parsed again."""
         end = b',"op":"delete"}\n' if delete else b"}\n"
         self._parts += (_RECORD, stream, b',"key":', key, b',"data":', data, self._stamp, end)

@@ -161,7 +161,7 @@ def test_both_exports_in_either_order_and_deletion_on_request(connect):
     forward.sync(path=SPLIT)
     backward.sync(path=SPLIT)
     split_only = {stream: dict(rows) for stream, rows in backward.lake.items()}
-    assert backward.sync(path=CLASSIC).sent == {"conversations": 2, "messages": 2}
+    assert backward.sync(path=CLASSIC).sent == {"conversations": 2, "messages": 2, "attachments": 2}
     assert forward.lake == backward.lake
     assert forward.years("conversations") == {2023: 1, 2024: 2, 2025: 1, 2026: 1}
     assert forward.years("messages") == {2023: 3, 2024: 7, 2025: 12, 2026: 3, None: 2}
@@ -306,7 +306,7 @@ def test_a_later_export_wins_a_tie_and_loses_no_message(connect, tmp_path):
 def test_narrowed_runs_keep_the_totals_true_and_hide_nothing_from_a_wider_one(connect):
     gpt = connect("chatgpt", path=CLASSIC)
     assert gpt.sync(scope=[{"name": "conversations"}]).sent == {"conversations": 4}
-    others = {"shared_conversations": 1, "custom_instructions": 1, "memories": 1}
+    others = {"attachments": 3, "shared_conversations": 1, "custom_instructions": 1, "memories": 1}
     assert gpt.sync().sent == {"messages": 23, **others}
     recent = [{"name": "messages", "time_range": {"since": "2026-01-01T00:00:00Z"}}]
     gpt.sync(path=SPLIT, scope=recent)
