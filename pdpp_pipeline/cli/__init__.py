@@ -115,6 +115,8 @@ def main() -> None:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     # Arrow's own allocator holds on to about 90 MB more in a large landing, and is no faster.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Arrow imports NumPy, whose threads would spin while they wait for work that never comes.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make objects that last, which Python would search for cycles again and again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *gc.get_threshold()[1:])
     atexit.register(gc.freeze)

@@ -79,7 +79,7 @@ class FileWriter:
             path,
             self._schema,
             compression="zstd",
-            compression_level=3,
+            compression_level=2,  # A third quicker than 3, for files that are 1% larger.
             use_dictionary=repetitive,
             # Text packs better, and sooner, with no lengths between its values.
             column_encoding=dict.fromkeys(texts, "DELTA_LENGTH_BYTE_ARRAY")
