@@ -3,20 +3,22 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
 from pdpp_pipeline.assets.private import CheckTarget
 from pdpp_pipeline.assets.specs import column_schema
 from pdpp_pipeline.checks.findings import CHECKS, Finding, Problem
-from pdpp_pipeline.debugging.diagnosis.model import Diagnosis
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.text import markdown_text
 from pdpp_pipeline.home.web_address import page_url, run_page_url
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.runs.year_list import StreamYear
 from pdpp_pipeline.store.results import RunResult
+
+if TYPE_CHECKING:
+    from pdpp_pipeline.debugging.diagnosis.model import Diagnosis
 
 Metadata = dict[str, Any]
 _MOST_ROWS = 50
@@ -31,7 +33,7 @@ def run_metadata(result: RunResult) -> Metadata:
     return metadata
 
 
-def failure(home: Home, result: RunResult, diagnosis: Diagnosis | None) -> dg.Failure:
+def failure(home: Home, result: RunResult, diagnosis: "Diagnosis | None") -> dg.Failure:
     description, metadata = result.cause, _failure_metadata(home, result)
     if diagnosis is not None:
         description += f"\n\nDiagnosis: {diagnosis.category} ({diagnosis.blame})."
@@ -40,7 +42,7 @@ def failure(home: Home, result: RunResult, diagnosis: Diagnosis | None) -> dg.Fa
     return dg.Failure(description, metadata, allow_retries=False)
 
 
-def _diagnosis_metadata(diagnosis: Diagnosis) -> Metadata:
+def _diagnosis_metadata(diagnosis: "Diagnosis") -> Metadata:
     evidence = [{"kind": item.kind, "evidence": item.sentence} for item in diagnosis.evidence]
     metadata: Metadata = {
         "category": diagnosis.category,

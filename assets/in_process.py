@@ -1,75 +1,109 @@
-"""A Dagster run in the caller's own process. It needs no server, and shows in the UI afterwards."""
+"""A run in the caller's own process. The connector starts first, and Dagster loads meanwhile.
 
+The calling thread collects, since it hears the signals and holds the locks. A second thread carries
+out the Dagster run, whose step waits for what was collected.
+"""
+
+import dataclasses
+import importlib
+import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from queue import SimpleQueue
 
-import dagster as dg
-
-from pdpp_pipeline.assets.collection import Caller
-from pdpp_pipeline.assets.instance import open_instance, process_tags
-from pdpp_pipeline.assets.jobs import connection_assets, sync_job
-from pdpp_pipeline.assets.private import batched_writes
-from pdpp_pipeline.assets.specs import Blueprint
-from pdpp_pipeline.errors import PdppError, advice_on
+from pdpp_pipeline.assets.collection import Caller, Collected, collect, concluded
+from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home.locks import locked
 from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.protocol.batch import Batch
+from pdpp_pipeline.protocol.report import Report
+from pdpp_pipeline.runs.listeners import Observer
+from pdpp_pipeline.runs.process.interrupts import deferred_interrupts
+from pdpp_pipeline.runs.request import RunRequest
 
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-_INTERRUPTS = {"KeyboardInterrupt", dg.DagsterExecutionInterruptedError.__name__}
+_Message = Callable[[Observer], None] | Collected | PdppError
 
 
 def run_in_process(connection: Connection, caller: Caller) -> None:
     """Fills in the caller's result and findings."""
-    name, request = connection.name, caller.request
-    tags = process_tags(name)
-    if request.years:
-        first, last = map(str, request.years)
-        tags |= {
-            "dagster/asset_partition_range_start": first,
-            "dagster/asset_partition_range_end": last,
-        }
-    with (
-        locked(connection.home, name),
-        open_instance(connection.home) as instance,
-        batched_writes(instance),
-        warnings.catch_warnings(),
-    ):
+    request = dataclasses.replace(caller.request, dagster_run_id=str(uuid.uuid4()))
+    observer = caller.observer or Observer()
+    with locked(connection.home, connection.name), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Dagster's notes on its own previews.
-        blueprint = Blueprint.of(connection, request.years[0] if request.years else None)
-        assets = connection_assets(blueprint, caller)
-        definitions = dg.Definitions(
-            [blueprint.source_spec(), assets], jobs=[sync_job(assets, name)]
-        )
-        asked = [
-            blueprint.key(stream.name)
-            for stream in blueprint.streams.values()
-            if (request.streams is None or stream.name in request.streams)
-            and (request.years is None or stream.consent_time_field)
-        ]
-        selection = [blueprint.trace_key, *asked] if len(asked) < len(blueprint.streams) else None
-        outcome = definitions.resolve_job_def(f"{name}_sync").execute_in_process(
-            run_config=_QUIET,
-            instance=instance,
-            tags=tags,
-            asset_selection=selection,
-            raise_on_error=False,
-        )
-    if caller.result is None or not (outcome.success or caller.result.failed):
-        errors = list(_errors(outcome))
-        if not errors or any(kind in _INTERRUPTS for kind, _ in errors):
-            raise KeyboardInterrupt
-        cause = errors[0][1]
-        raise PdppError(
-            f"The Dagster run {outcome.run_id} of {name} failed: {cause.splitlines()[0]}."
-            f" {advice_on(cause)}, and try again; what was recorded in"
-            f" {connection.home.root} is kept."
-        )
+        with _DagsterRun(connection, request, observer) as run:
+            collected = collect(connection, request, run)
+            run.wait_until_loaded()
+            with concluded(connection, collected, run):
+                run.report(collected)
+    for sentence in collected.still_missing:
+        observer.warn(sentence)
+    *caller.earlier_results, caller.result = collected.results
+    caller.findings, caller.refused = collected.findings or [], collected.refused
 
 
-def _errors(outcome: dg.ExecuteInProcessResult) -> Iterator[tuple[str | None, str]]:
-    """Class and message. The run's own too: it fails in no step when an event cannot be stored."""
-    errors = [event.step_failure_data.error for event in outcome.get_step_failure_events()]
-    errors += [event.job_failure_data.error for event in outcome.all_events if event.is_job_failure]
-    for error in filter(None, errors):
-        cause = error.cause or error
-        yield cause.cls_name, cause.message.strip()
+class _DagsterRun(Observer):
+    """It stands between the collection and the caller's observer, and copies to Dagster's log."""
+
+    def __init__(self, connection: Connection, request: RunRequest, observer: Observer) -> None:
+        self._connection, self._request, self._observer = connection, request, observer
+        self._thread, self._messages = ThreadPoolExecutor(1), SimpleQueue[_Message]()
+        self._tasks: list[Future[object]] = []
+
+    def __enter__(self) -> "_DagsterRun":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with deferred_interrupts():
+            if kind is not None:  # Its text could quote a record, so only the terminal gets that.
+                self._messages.put(PdppError(f"The command broke off ({kind.__name__})."))
+            self._thread.shutdown()
+
+    def connector_started(self) -> None:
+        self._start()
+        self._observer.connector_started()
+
+    def progress(self, batch: Batch, report: Report) -> None:
+        self._observer.progress(batch, report)
+
+    def pause_display(self, paused: bool) -> None:
+        self._observer.pause_display(paused)
+
+    def inform(self, text: str) -> None:
+        self._messages.put(lambda log: log.inform(text))
+
+    def warn(self, text: str) -> None:
+        self._messages.put(lambda log: log.warn(text))
+        self._observer.warn(text)
+
+    def wait_until_loaded(self) -> None:
+        """The checks load pydantic too, and two threads that import one package can deadlock."""
+        self._start()
+        wait(self._tasks[:1])
+
+    def report(self, collected: Collected) -> None:
+        with deferred_interrupts():
+            self._messages.put(collected)
+            try:
+                for task in self._tasks:
+                    task.result()
+            except PdppError:
+                if not collected.result.failed:  # Otherwise that is why, and it says more.
+                    raise
+
+    def _start(self) -> None:
+        if not self._tasks:
+            load = self._thread.submit(importlib.import_module, f"{__package__}.command_run")
+            self._tasks = [load, self._thread.submit(self._execute)]
+
+    def _execute(self) -> None:
+        from pdpp_pipeline.assets.command_run import execute
+
+        execute(self._connection, self._request, self._await_collection)
+
+    def _await_collection(self, log: Observer) -> Collected:
+        while not isinstance(message := self._messages.get(), Collected):
+            if isinstance(message, PdppError):
+                raise message
+            message(log)
+        return message

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import dagster as dg
 import psutil
 from filelock import FileLock
 
+from pdpp_pipeline.assets.private import batched_writes, instance_for_a_run
 from pdpp_pipeline.home import Home
 
 CONNECTION_TAG = "pdpp/connection"
@@ -21,12 +22,28 @@ _UNDER_WAY = [status for status in UNFINISHED if status != dg.DagsterRunStatus.Q
 @contextmanager
 def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     home.backend.prepare_dagster()
-    with FileLock(home.live / "dagster.lock"):  # Two first uses at once would race to make tables.
+    with _first_use(home):
         instance = dg.DagsterInstance.from_config(str(home.dagster))
         instance.get_runs_count()
         instance.all_asset_keys()
     with instance:
         yield instance
+
+
+@contextmanager
+def open_instance_for_a_run(home: Home) -> Iterator[dg.DagsterInstance]:
+    """Quicker to open and to write to, but with no schedules and sensors."""
+    home.backend.prepare_dagster()
+    with ExitStack() as stack:
+        with _first_use(home):
+            instance = stack.enter_context(instance_for_a_run(home.dagster))
+            stack.enter_context(batched_writes(instance))
+        yield instance
+
+
+def _first_use(home: Home) -> FileLock:
+    """Two first uses at once would race to make tables."""
+    return FileLock(home.live / "dagster.lock")
 
 
 def process_tags(name: str | None = None) -> dict[str, str]:

@@ -7,10 +7,10 @@ from typing import Any
 
 import dagster as dg
 
-from pdpp_pipeline.assets.collection import BACKFILL_TAG, Caller, Collection
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, process_tags
 from pdpp_pipeline.assets.private import backfill_target
 from pdpp_pipeline.assets.specs import Blueprint
+from pdpp_pipeline.assets.step import BACKFILL_TAG, Awaited, Step
 from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home.settings.connection import load_connection
 from pdpp_pipeline.runs.actions import thaw
@@ -31,47 +31,47 @@ class ThawConfig(dg.Config):
     year: int
 
 
-def connection_assets(blueprint: Blueprint, caller: Caller | None = None) -> dg.AssetsDefinition:
+def connection_assets(blueprint: Blueprint, awaited: Awaited | None = None) -> dg.AssetsDefinition:
+    """With `awaited`, the process that runs them collects by itself."""
     name = blueprint.connection.name
 
     @dg.multi_asset(
         name=f"{name}_collect",
         specs=blueprint.asset_specs(),
         # Dagster would store an event for each in advance. Results need no declaration.
-        check_specs=[] if caller else blueprint.check_specs(),
+        check_specs=[] if awaited else blueprint.check_specs(),
         can_subset=True,
         pool=name,
         backfill_policy=dg.BackfillPolicy.single_run(),
     )
     def collect(context: dg.AssetExecutionContext, config: SyncConfig) -> Iterator[Any]:
-        selected, step = set(context.selected_asset_keys), context.op_execution_context
-        checks = set(context.selected_asset_check_keys)
-        current = blueprint if caller else _reloaded(blueprint)
-        collection = Collection(current, step, caller or Caller(), selected, checks)
-        if not selected:  # "Execute checks".
-            yield from collection.check()
+        selected, checks = set(context.selected_asset_keys), set(context.selected_asset_check_keys)
+        current = blueprint if awaited else _reloaded(blueprint)
+        step = Step(current, context.op_execution_context, selected, checks)
+        if awaited:
+            yield from step.follow(awaited)
             return
-        if caller:
-            yield from collection.run(caller.request)
+        if not selected:  # "Execute checks".
+            yield from step.check()
             return
         keys, years = _backfill_target(current, context.run, context.instance)
         if years:
-            collection.shares_a_backfill = True
+            step.shares_a_backfill = True
         else:
             keys = selected
             if context.has_partition_key or context.has_partition_key_range:
                 years = set(map(int, context.partition_keys))
         request = dataclasses.replace(
-            _request(step, name, config),
+            _request(step.context, name, config),
             streams=tuple(s for s in current.streams if current.key(s) in keys) or None,
             years=(min(years), max(years)) if years else None,
             except_years=frozenset(range(min(years), max(years)) if years else ()) - years,
             with_untimed=True,
         )
         if request.trigger == WEBHOOK:
-            yield from _pass_on_deliveries(collection, request)
+            yield from _pass_on_deliveries(step, request)
         else:
-            yield from collection.run(request)
+            yield from step.run(request)
 
     return collect
 
@@ -92,8 +92,8 @@ def sync_now_job(blueprint: Blueprint) -> dg.JobDefinition:
 
     @dg.op(name=f"{name}_collect_now", pool=name, out={})
     def collect_now(context: dg.OpExecutionContext, config: SyncConfig) -> Iterator[Any]:
-        collection = Collection(_reloaded(blueprint), context, Caller(), set(), set())
-        yield from collection.run(_request(context, name, config))
+        step = Step(_reloaded(blueprint), context, set(), set())
+        yield from step.run(_request(context, name, config))
 
     @dg.job(
         name=f"{name}_sync_now",
@@ -118,7 +118,7 @@ def thaw_job(blueprint: Blueprint) -> dg.JobDefinition:
             thaw(current.connection, config.year)
         except PdppError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
-        yield from Collection(current, context, Caller(), set(), set()).check()
+        yield from Step(current, context, set(), set()).check()
 
     @dg.job(
         name=f"{name}_thaw",
@@ -144,12 +144,12 @@ def _backfill_target(
     return keys, {int(year) for key in keys for year in target[key] or ()}
 
 
-def _pass_on_deliveries(collection: Collection, request: RunRequest) -> Iterator[Any]:
+def _pass_on_deliveries(step: Step, request: RunRequest) -> Iterator[Any]:
     """A failed run raises, so its deliveries stay for the next."""
-    connection = collection.blueprint.connection
+    connection = step.blueprint.connection
     inbox = connection.home.backend.inbox(connection.name)
     if deliveries := tuple(inbox.take()):
-        yield from collection.run(dataclasses.replace(request, deliveries=deliveries))
+        yield from step.run(dataclasses.replace(request, deliveries=deliveries))
         inbox.remove(deliveries)
 
 

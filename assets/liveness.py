@@ -3,7 +3,6 @@
 import dagster as dg
 
 from pdpp_pipeline.assets.instance import CONNECTION_TAG, fail_abandoned_runs
-from pdpp_pipeline.assets.private import WorkerStatus
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.backend import Workers
 from pdpp_pipeline.home.locks import is_locked
@@ -63,6 +62,8 @@ def worker_watch(home: Home, workers: Workers) -> dg.SensorDefinition:
 def _has_failed_to_start(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     """Dagster's own monitor cannot tell that from waiting for a free worker."""
     from dagster_celery.tags import DAGSTER_CELERY_TASK_ID_TAG
+
+    from pdpp_pipeline.assets.private.workers import WorkerStatus
 
     if run.status != dg.DagsterRunStatus.STARTING or DAGSTER_CELERY_TASK_ID_TAG not in run.tags:
         return False

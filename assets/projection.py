@@ -61,32 +61,26 @@ class Projection:
     def __init__(
         self, instance: dg.DagsterInstance, blueprint: Blueprint, run: ReportingRun | None = None
     ) -> None:
-        self._instance, self._blueprint, self._connection = (
-            instance,
-            blueprint,
-            blueprint.connection,
-        )
-        self._run = run or ReportingRun(id="")
+        self._instance, self._blueprint = instance, blueprint
+        self._connection, self._run = blueprint.connection, run or ReportingRun(id="")
         self._keys = [blueprint.trace_key, *map(blueprint.key, blueprint.streams)]
-        self.findings: list[Finding] = []
         self.missing_years: dict[str, list[StreamYear]] = {}
 
     def report(self, observer: Observer) -> None:
         """Outside any run."""
-        for event in self.changes(observer):
-            self._instance.report_runless_asset_event(event)
-
-    def changes(self, observer: Observer) -> Iterator[Event]:
-        """The caller stores each before it takes the next. What is no longer true is removed."""
         with ready_for_audit(self._connection, observer.warn):
-            self.findings = audit(self._connection)
-            with private.batched_writes(self._instance):
-                unfinished = self._instance.get_run_ids(dg.RunsFilter(statuses=UNFINISHED))
-                others = set(unfinished) - {self._run.id}
-                yield from self._materializations()
-                self._remove_attempts(others)
-                private.remove_planned_checks(self._instance, self._keys, others)
-                yield from self._evaluations()
+            for event in self.changes(audit(self._connection)):
+                self._instance.report_runless_asset_event(event)
+
+    def changes(self, findings: list[Finding]) -> Iterator[Event]:
+        """The caller stores each before it takes the next. What is no longer true is removed."""
+        with private.batched_writes(self._instance):
+            unfinished = self._instance.get_run_ids(dg.RunsFilter(statuses=UNFINISHED))
+            others = set(unfinished) - {self._run.id}
+            yield from self._materializations()
+            self._remove_attempts(others)
+            private.remove_planned_checks(self._instance, self._keys, others)
+            yield from self._evaluations(findings)
 
     def _materializations(self) -> Iterator[dg.AssetMaterialization]:
         blueprint, run = self._blueprint, self._run
@@ -187,11 +181,11 @@ class Projection:
         ]
         private.remove_attempts(self._instance, outdated)
 
-    def _evaluations(self) -> Iterator[dg.AssetCheckEvaluation]:
+    def _evaluations(self, findings: list[Finding]) -> Iterator[dg.AssetCheckEvaluation]:
         """The UI hides a result that is older than its asset's last event, so those come again."""
         shown = private.latest_evaluations(self._instance, self._keys)
         records = self._latest_records()
-        for key, finding in self._findings_by_asset():
+        for key, finding in self._by_asset(findings):
             record = records.get(key)
             target = record and private.CheckTarget(
                 storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
@@ -203,16 +197,13 @@ class Projection:
         for check in shown.keys() & events.possible_checks(self._keys):
             private.remove_check(self._instance, check)  # There is no longer anything to judge by.
 
-    def _findings_by_asset(self) -> Iterator[tuple[dg.AssetKey, Finding]]:
-        blueprint, name, settings = (
-            self._blueprint,
-            self._connection.name,
-            self._connection.settings,
-        )
+    def _by_asset(self, findings: list[Finding]) -> Iterator[tuple[dg.AssetKey, Finding]]:
+        blueprint = self._blueprint
+        name, settings = self._connection.name, self._connection.settings
         of_trace = {c: to_finding(name, settings, TRACE, c, Outcome()) for c in TRACE_CHECKS}
-        of_trace |= {finding.check: finding for finding in self.findings if finding.stream == TRACE}
+        of_trace |= {finding.check: finding for finding in findings if finding.stream == TRACE}
         yield from ((blueprint.trace_key, finding) for finding in of_trace.values())
-        for finding in self.findings:
+        for finding in findings:
             if finding.stream in blueprint.streams:
                 yield blueprint.key(finding.stream), finding
 

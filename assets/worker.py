@@ -8,7 +8,7 @@ from celery import Task
 from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_execute_job_task
 
-from pdpp_pipeline.assets.private import ExecuteRunArgs, unpack_value
+from pdpp_pipeline.assets.private.workers import ExecuteRunArgs, unpack_value
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.operations.cluster.dagster_runs import attending
 from pdpp_pipeline.operations.cluster.membership import cluster_of

@@ -186,6 +186,7 @@ def test_after_a_kill_the_next_command_finishes_the_job(bench, instance):
     eventually(
         lambda: any(b"STATE" in path.read_bytes() for path in bench.home.traces.glob("*Z.jsonl"))
     )
+    eventually(lambda: [r.status.value for r in instance.get_runs()] == ["STARTED"])
     process.kill()
     process.communicate()
     assert bench.pdpp("sql", "SELECT id FROM c.items", "--format", "json") == [{"id": "a"}]

@@ -18,7 +18,6 @@ from pdpp_pipeline.assets.projection import Projection
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.assets.upkeep import upkeep_sensor
 from pdpp_pipeline.home.clock import system_clock
-from pdpp_pipeline.runs.listeners import Observer
 from tests.in_process import pdpp
 from tests.support import INTEGER, done, progress, record, skip, state, stream, wire
 
@@ -178,7 +177,7 @@ class Play:
                 assert result.target_materialization_data.storage_id == latest.storage_id
         assert all(run.is_finished for run in instance.get_runs())
         again = Projection(instance, Blueprint.of(self.source.connection))
-        assert list(again.changes(Observer())) == []
+        assert list(again.changes(self.source.audit())) == []
 
     def _grow(self):
         key, year = f"k{self.random.random():.8f}", self.random.choice(YEARS[1::2])

@@ -1,40 +1,25 @@
-"""All that we use of Dagster's private modules. Read it again for each new minor version.
+"""Finding, dating and taking back stored events."""
 
-Dagster has no public call that takes an event back, dates one, or writes many at little cost.
-"""
-
-import functools
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import dagster as dg
 import sqlalchemy as sa
-from dagster._core.definitions.asset_checks.asset_check_evaluation import (
-    AssetCheckEvaluationTargetMaterializationData as CheckTarget,
-)
 from dagster._core.events import StepMaterializationData
 from dagster._core.instance.utils import RUNLESS_JOB_NAME, RUNLESS_RUN_ID
-from dagster._core.launcher import WorkerStatus
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable as _CHECKS
 from dagster._core.storage.event_log.schema import AssetKeyTable as _ASSETS
 from dagster._core.storage.event_log.schema import SqlEventLogStorageTable as _EVENTS
 from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import SqliteEventLogStorage
-from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
-from dagster._grpc.types import ExecuteRunArgs
-from dagster._serdes import unpack_value
-
-__all__ = ["CheckTarget", "ExecuteRunArgs", "WorkerStatus", "unpack_value"]
 
 _MATERIALIZED = dg.DagsterEventType.ASSET_MATERIALIZATION.value
 _PLANNED = dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED.value
 _CHECK_PLANNED = "PLANNED"
-_SCHEMA_PROBES = ("has_table", "has_asset_key_col", "has_secondary_index")
 
 
 class Attempt(NamedTuple):
@@ -44,72 +29,6 @@ class Attempt(NamedTuple):
     key: dg.AssetKey
     partition: str
     run_id: str
-
-
-class _Connections:
-    """Stands in for SqliteEventLogStorage._connect, which makes an engine for each statement."""
-
-    def __init__(self, storage: SqliteEventLogStorage) -> None:
-        self._storage, self.is_holding = storage, False
-        self._held: dict[str, sa.Connection] = {}
-        self._engine = functools.lru_cache(maxsize=4)(self._new_engine)
-
-    @contextmanager
-    def __call__(self, shard: str) -> Iterator[sa.Connection]:
-        with self._storage._db_lock:
-            if (sql := self._held.pop(shard, None)) is None:
-                sql = self._engine(shard).connect()
-                # Safe under WAL. What a power cut takes of the last events is reported again.
-                sql.exec_driver_sql("PRAGMA synchronous = NORMAL")
-                sql.commit()
-            try:
-                with sql.begin():
-                    yield sql
-            finally:
-                if self.is_holding:
-                    self._held[shard] = sql
-                else:
-                    sql.close()
-
-    def hold(self, is_holding: bool) -> None:
-        with self._storage._db_lock:
-            self.is_holding = is_holding
-            while self._held and not is_holding:
-                self._held.popitem()[1].close()
-
-    def _new_engine(self, shard: str) -> sa.Engine:
-        engine = sa.create_engine(
-            self._storage.conn_string_for_shard(shard),
-            poolclass=sa.NullPool,
-            connect_args={"timeout": SQLITE_BUSY_TIMEOUT_SECONDS, "check_same_thread": False},
-        )
-        if shard not in self._storage._initialized_dbs:
-            self._storage._initdb(engine)
-            self._storage._initialized_dbs.add(shard)
-        return engine
-
-
-@contextmanager
-def batched_writes(instance: dg.DagsterInstance, on: bool = True) -> Iterator[None]:
-    """Keeps SQLite's files open from event to event. A run's page follows only when they close."""
-    storage = instance.event_log_storage
-    if not isinstance(storage, SqliteEventLogStorage):
-        yield
-        return
-    if "_connect" not in vars(storage):
-        has_index_columns = storage.has_asset_key_index_cols()
-        vars(storage).update(
-            {name: functools.cache(getattr(storage, name)) for name in _SCHEMA_PROBES},
-            _connect=_Connections(storage),
-            _has_asset_key_index_cols_on_connection=lambda _: has_index_columns,
-        )
-    connections: _Connections = vars(storage)["_connect"]
-    before = connections.is_holding
-    connections.hold(on)
-    try:
-        yield
-    finally:
-        connections.hold(before)
 
 
 def report_dated(
