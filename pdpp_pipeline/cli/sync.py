@@ -103,8 +103,7 @@ def run_all(
     waiting = list(connections)
     while waiting:
         name = waiting.pop(0)
-        with _noting_signals() as signals:
-            synced, status = _run(name, connections[name], requests[name])
+        synced, status, is_stopped = run_one(name, connections[name], requests[name])
         for result in (*synced.earlier_runs, synced.run):
             (show_error if as_json else show_run)(result, home)
             documents.append(run_document(result, home))
@@ -113,13 +112,23 @@ def run_all(
         if requests[name].record_http and result.run_id:
             _show_cassette(Trace(home, result.run_id))
         statuses.append(status)
-        if waiting and (signals & _STOP or (result.error and result.error.code == "cancelled")):
+        if waiting and is_stopped:
             common.tell(f"Stopped by the owner. Not started: {', '.join(waiting)}.")
             statuses.append(common.FAILED)
             break
     if as_json:
         common.print_json(documents)
     return statuses
+
+
+def run_one(
+    name: str, connection: Connection | UsageError, request: RunRequest
+) -> tuple[Synced, int, bool]:
+    """With a progress bar. Also returns the exit status, and whether the owner stopped it."""
+    with _noting_signals() as signals:
+        synced, status = _run(name, connection, request)
+    error = synced.run.error
+    return synced, status, bool(signals & _STOP or (error and error.code == "cancelled"))
 
 
 @contextmanager

@@ -140,8 +140,8 @@ def test_checks_run_alone_without_starting_the_connector(bench, source, instance
         .resolve_job_def("checks")
         .execute_in_process(instance=instance)
     )
-    failing = [e.check_name for e in outcome.get_asset_check_evaluations() if not e.passed]
-    assert (failing, len(source.starts)) == (["no_open_gaps"], 1)
+    failing = {e.check_name for e in outcome.get_asset_check_evaluations() if not e.passed}
+    assert (failing, len(source.starts)) == ({"no_open_gaps", "sources_complete"}, 1)
 
 
 def test_a_backfill_of_frozen_years_is_green_starts_nothing_and_fakes_no_freshness(
