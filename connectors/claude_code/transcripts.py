@@ -24,12 +24,16 @@ _SNIFF_BYTES = 1 << 20
 _encode = msgspec.json.Encoder().encode
 
 
+def is_transcript(head: bytes) -> bool:
+    return bool(_OWN_KEY.search(head) or (_TYPED_LINE.search(head) and _SESSION_KEY.search(head)))
+
+
 def read_transcript(home: ToolHome, found: Found) -> Holds:
     place = layout.transcript(found.name, found.above)
     if place.slug is None:
         with found.path.open("rb") as file:
             head = file.read(_SNIFF_BYTES)
-        if not (_OWN_KEY.search(head) or (_TYPED_LINE.search(head) and _SESSION_KEY.search(head))):
+        if not is_transcript(head):
             return Holds.FOREIGN_LOG if head.strip() else Holds.NOTHING
     log = Log(home.folder, found, place.log_id, "messages")
     reader = _Reader(home, log, place)

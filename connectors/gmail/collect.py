@@ -1,6 +1,7 @@
 """One run: the exports first, so that IMAP downloads only what they lack."""
 
 from ..kit import Failure, Index, Rows, Run, open_index
+from ..kit.imports import has_imports
 from .settings import ImapSettings, read_credentials, take_imap_settings
 from .store import SCHEMA, Store
 from .takeout import read_takeout
@@ -8,7 +9,7 @@ from .takeout import read_takeout
 
 def collect(run: Run) -> None:
     imap, path = take_imap_settings(run), run.options.get("path")
-    if not imap and not path:
+    if not (imap or path or has_imports(run.work_dir)):
         raise Failure(
             "option_missing",
             "Nothing is set to be read. Set `path` to a Takeout, or `imap` to true, or both.",
@@ -16,8 +17,7 @@ def collect(run: Run) -> None:
     with open_index(run, SCHEMA) as index:
         rows = Rows(index)
         store = Store(index, rows, follows_imap=imap is not None)
-        if path:
-            read_takeout(index, store, path)
+        read_takeout(index, store, path)
         if imap:
             try:
                 _read_imap(index, store, imap)

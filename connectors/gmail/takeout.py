@@ -16,11 +16,12 @@ from .store import Store
 from .user_settings import category_of, read_settings
 
 # These hold the owner's own files, which may be locked archives or other people's mailboxes.
-_OTHER_PRODUCTS = re.compile(r"(^|/)Takeout/(Drive|Google.(Drive|Photos|Fotos)|YouTube[^/]*)/")
-_OUR_PRODUCTS = re.compile(
-    r"(?i)(^|/)(User Settings|Takeout/((E-?|G)?Mail|Correo|Courrier|Posta|Poczta|Почта|メール"
-    r"|Conta[ct]+(s|os|en|i)|Kontakt(e|er|y)|Контакты|連絡先))/"
+OTHER_PRODUCTS = re.compile(r"(^|/)Takeout/(Drive|Google.(Drive|Photos|Fotos)|YouTube[^/]*)/")
+OUR_FOLDERS = (
+    r"(E-?|G)?Mail|Correo|Courrier|Posta|Poczta|Почта|メール"
+    r"|Conta[ct]+(s|os|en|i)|Kontakt(e|er|y)|Контакты|連絡先"
 )
+_OUR_PRODUCTS = re.compile(rf"(?i)(^|/)(User Settings|Takeout/({OUR_FOLDERS}))/")
 _ANY_PRODUCT = re.compile(r"(^|/)Takeout/[^/]+/")
 _TAKEOUT_INDEX = re.compile(r"(^|/)(archive_browser|Takeout/[^/]+)\.html$")
 _CONTACT_PHOTO = re.compile(r"(?i)/[CK]onta[^/]+/[^/]+/[^/]+\.(jpe?g|png|gif|webp)$")
@@ -29,13 +30,13 @@ _SECONDS_PER_PROGRESS = 5
 _KEPT_BYTES = 1 << 20  # Of a message that cannot be read. Its text comes before its files.
 
 
-def read_takeout(index: Index, store: Store, path: str) -> None:
+def read_takeout(index: Index, store: Store, path: str | None) -> None:
     read_sources(
         index,
         path,
         lambda source: _Reader(index, store, source).read(),
         expected="a Takeout of Gmail: its zip or tgz files, its unpacked folder or an mbox",
-        skip=lambda name: bool(_OTHER_PRODUCTS.search(name)),
+        skip=lambda name: bool(OTHER_PRODUCTS.search(name)),
     )
 
 
@@ -78,7 +79,7 @@ class _Reader:
         headers = mbox.first_headers(entry)
         if headers is None:
             self._read_other(entry)
-        elif "/" in entry.name and _is_group(entry, headers):
+        elif "/" in entry.name and is_group(entry, headers):
             self._run.left_out("messages", "google_groups_mailbox")
         else:
             self._read_mailbox(entry)
@@ -174,7 +175,7 @@ def _export_time(name: str) -> str | None:
     return "{}-{}-{}T{}:{}:{}.000Z".format(*named.groups()) if named else None
 
 
-def _is_group(entry: Entry, headers: Headers) -> bool:
+def is_group(entry: Entry, headers: Headers) -> bool:
     """A Takeout of Google Groups. Mail that came through a group has Gmail's labels."""
     if headers.all("x-gmail-labels") or not headers.first("x-gm-thrid"):
         return False

@@ -163,7 +163,7 @@ def walk(
     on_error: Callable[[InputError], None] = _raise,
     limits: Limits = Limits(),  # noqa: B008  # Immutable.
     scratch: Path | None = None,
-) -> Iterator[Entry]:
+) -> Generator[Entry, None, None]:
     """Yield the file at `path` or, if it is an archive, the files in it, in their stored order.
 
     Members whose name `skip` accepts are never opened. A file whose name `opaque` accepts is given

@@ -1,7 +1,8 @@
 """The files that `pdpp import` gave a connection. They stay where they are, and may be gone."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from .errors import Failure
@@ -20,16 +21,19 @@ def imported_names(work_dir: Path) -> set[str]:
     return {file["name"] for file in _listed(work_dir)}
 
 
-def imported_files(work_dir: Path, *, growing: bool = False) -> Iterator[Listed]:
+def imported_files(work_dir: Path, but: Iterable[Path], *, growing: bool = False) -> list[Listed]:
     """Those that are still there. One that has changed may be another account's by now."""
+    found: dict[str, Listed] = {}
     for file in _listed(work_dir):
-        path = Path(file["path"])
-        try:
-            status = path.stat()
-        except OSError:
-            continue
-        if growing or (status.st_size, status.st_mtime_ns) == (file["size"], file["modified_ns"]):
-            yield Listed(path, file["name"], status)
+        with suppress(OSError):
+            status = (path := Path(file["path"])).stat()
+            if growing or [status.st_size, status.st_mtime_ns] == [
+                file["size"],
+                file["modified_ns"],
+            ]:
+                found[file["name"]] = Listed(path, file["name"], status)
+    others = {path.resolve() for path in but} if found else set()
+    return [file for file in found.values() if not (others and file.path.resolve() in others)]
 
 
 def _listed(work_dir: Path) -> list[Json]:

@@ -18,6 +18,7 @@ import msgspec
 from .archives import Entry, walk
 from .errors import Failure, InputError, unreadable
 from .files import Listed, list_files, root_name, signature
+from .imports import has_imports, imported_files
 from .index import Index
 from .kept import KeptFile, keep_file, restore_file
 from .sources import exists, input_missing, nothing_found, recipe
@@ -88,12 +89,14 @@ class LogFolder:
         self.index, self.gaps = index, StoredGaps(index)
         self.recipe = recipe(index.run)
         self.account: Counter[str] = Counter()
-        self.root = Path(index.run.options["path"]).expanduser().absolute()
+        self._has_path = bool(index.run.options["path"])  # Else all its files were imported.
+        self.root = Path(index.run.options["path"] or index.run.work_dir).expanduser().absolute()
         self.present: set[str] = set()  # The files on disk that this run saw.
         self._db, self._run, self._layout = index.db, index.run, layout
         self._above = tidy_name("".join(f"{p}/" for p in self.root.parts[1:-1][-_PARENTS:]))
         self._keeping = bool(self._run.options.get("keep_sources"))
         self._kept_now: set[str] = set()
+        self._imported_names: set[str] = set()
         self._faults_before: set[str] = set()
         self._unread: list[str] = []  # The files that no rule names, until they are reported.
         self._unreported = _PROGRESS_BYTES
@@ -109,9 +112,10 @@ class LogFolder:
 
     def read(self, extract: Callable[[Found], Holds]) -> bool:
         """Call `extract` for what is new or changed. True if the path holds this tool's files."""
-        on_disk = exists(self.root)
+        on_disk, imports = self._has_path and exists(self.root), has_imports(self._run.work_dir)
         files = self._list() if on_disk else []
-        if on_disk:
+        files += self._imported(but=files)
+        if on_disk or imports:
             self._report_unread("unread files", "")
             self.index.unrecognised.note_present({"", *(listed.name for listed in files)})
         self._total = len(files)
@@ -120,12 +124,12 @@ class LogFolder:
             holds = max(holds, self._visit(listed, extract))
         query = "SELECT 1 FROM kit_seen WHERE root = ? AND holds = ? LIMIT 1"
         known = self._db.execute(query, (_text(self.root), Holds.SESSIONS)).fetchone()
-        if holds == Holds.FOREIGN_LOG and not known:
+        if holds == Holds.FOREIGN_LOG and not (known or imports):
             raise self._nothing_found(files)  # Or another tool's skills would land as these.
         restored = self._read_kept(extract)
-        if not on_disk and not restored:
+        if not (on_disk or restored or imports):
             self._run.fail_later(input_missing(self.root, self._layout.expected))
-        elif not (holds or known or restored or self._run.failures):
+        elif not (holds or known or restored or imports or self._run.failures):
             self._run.fail_later(self._nothing_found(files))
         self._report_account()
         return holds != Holds.NOTHING
@@ -151,6 +155,13 @@ class LogFolder:
         # The plain one is safe to read: if it is behind, it counts as an older copy.
         twins = {f"{listed.name}.zst" for listed in files if listed.name.endswith(".jsonl")}
         return [file for file in files if file.name not in twins and not self._is_secret(file)]
+
+    def _imported(self, but: list[Listed]) -> list[Listed]:
+        """One that was imported alone may have any name: its content was recognised."""
+        files = imported_files(self._run.work_dir, (file.path for file in but), growing=True)
+        self._imported_names = {file.name for file in files}
+        wanted = (f for f in files if "/" not in f.name or not self._skip_member(f.name))
+        return [file for file in wanted if not self._is_secret(file)]
 
     def _is_secret(self, file: Listed) -> bool:
         """By the name that a link leads to. Only a settings file may lead to a settings file."""
@@ -261,9 +272,10 @@ class LogFolder:
             )
 
     def problem(self, ground: str, error: InputError) -> None:
-        """Report a file that cannot be used. The run fails at its end, and the next tries again."""
+        """Report an unusable file. The run fails at its end, unless the file was imported."""
         if all(error.message != failure.message for failure in self._run.failures):
-            self._run.fail_later(error)
+            if ground not in self._imported_names:
+                self._run.fail_later(error)
             self.gaps.open(None, error.code, error.message, ground, error.place)
 
     def read_again(self, file: str) -> None:

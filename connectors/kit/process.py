@@ -12,6 +12,7 @@ import msgspec
 from .errors import Failure
 from .imports import has_imports
 from .index import resend_unrecognised
+from .recognition import Recogniser, answer
 from .run import Run
 from .spans import Span, span
 from .wire import Json, Wire
@@ -19,13 +20,19 @@ from .wire import Json, Wire
 _FAILURES_NAMED = 5
 
 
-def main(collect: Callable[[Run], None], manifest: Path) -> NoReturn:
-    """Run `collect` as the connector that `manifest` describes, then exit."""
+def main(
+    collect: Callable[[Run], None], manifest: Path, recogniser: Recogniser | None = None
+) -> NoReturn:
+    """Run `collect` as the connector that `manifest` describes, or answer `pdpp import`; exit."""
     # The protocol keeps the real stdout. Stray prints, even a child process's, go to stderr.
-    wire = Wire(os.fdopen(os.dup(1), "wb"))
+    out = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     os.umask(0o077)  # Whatever a connector writes down is personal data.
+    if recogniser and sys.argv[1:] == ["recognise"]:
+        answer(recogniser, out)
+        sys.exit(0)
+    wire = Wire(out)
     try:
         with span("connector.collect", "collect") as whole:
             failures = _attempt(collect, manifest, wire, whole)

@@ -141,11 +141,8 @@ def _grouped(
 
 
 def _imported(index: Index, sources: list[Source], skip: NameTest | None) -> Iterator[InputFile]:
-    """Those that are not under the connection's own path too."""
-    run, own = index.run, {file.path for source in sources for file in source.files}
-    files = list(imported_files(run.work_dir))
-    own = {path.resolve() for path in own} if files else own
-    wanted = (f for f in files if f.path not in own and not (skip and skip(f.name)))
+    run, own = index.run, (file.path for source in sources for file in source.files)
+    wanted = (f for f in imported_files(run.work_dir, own) if not (skip and skip(f.name)))
     return described(index, wanted, lambda name, error: run.fail_later(unreadable(name, error)))
 
 

@@ -3,8 +3,9 @@
 from functools import partial
 
 from ..kit import Failure, Run, open_index, read_sources
+from ..kit.imports import has_imports
 from .archive import OWN_FOLDER
-from .layout import never_opened, source_of
+from .layout import is_upload, never_opened, source_of
 from .proofs import prove
 from .sources import read_source
 from .store import SCHEMA, Store
@@ -14,7 +15,7 @@ def collect(run: Run) -> None:
     paths = [run.options["path"]] if run.options.get("path") else []
     if run.options["run_slackdump"]:
         paths += _fetch(run)
-    elif not paths:
+    elif not (paths or has_imports(run.work_dir)):
         raise Failure("option_missing", "Set the option `path` or `run_slackdump`, then sync.")
     with open_index(run, SCHEMA) as index:
         store = Store(index)
@@ -23,9 +24,11 @@ def collect(run: Run) -> None:
             paths,
             partial(read_source, store),
             expected="a Slack export (its zip or its folder), or the output of slackdump",
-            skip=never_opened,
+            skip=partial(never_opened, but_uploads=store.uploads.are_stored),
+            opaque=is_upload,
             group=source_of,
         )
+        store.uploads.finish()
         store.drop_superseded()
         prove(store)
         store.rows.publish()

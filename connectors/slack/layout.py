@@ -7,7 +7,17 @@ from ..kit import Entry, InputFile, decode_text
 from .kinds import LISTS
 
 Role = Literal[
-    "channels", "users", "canvases", "day", "dump", "database", "wal", "chunks", "txt", "empty"
+    "channels",
+    "users",
+    "canvases",
+    "day",
+    "dump",
+    "database",
+    "wal",
+    "chunks",
+    "txt",
+    "empty",
+    "upload",
 ]
 
 _BY_NAME: dict[str, Role] = {
@@ -16,14 +26,16 @@ _BY_NAME: dict[str, Role] = {
     "org_users.json": "users",
     "canvases.json": "canvases",
 }
-_NO_CONVERSATIONS = {
+NO_CONVERSATIONS = {
     *("integration_logs.json", "file_conversations.json", "huddle_transcripts.json"),
     *("lists.json", "content_flags.json"),
 }
-# Uploads can be JSON or archives of any kind, so they are never opened.
-_NEVER_OPENED = re.compile(
-    r"/__(uploads|avatars)/|/(attachments|[CDG][A-Z0-9]{8,})/F[A-Z0-9]{8,}-[^/]*$|\.sqlite-shm$"
+# Uploads can be JSON or archives of any kind, so nothing is read from them.
+_UPLOAD = re.compile(
+    r"/__uploads/(?P<folder>[^/]+)/[^/]+$"
+    r"|/(attachments|[CDG][A-Z0-9]{8,})/(?P<prefix>F[A-Z0-9]{8,})-[^/]*$"
 )
+_NEVER_OPENED = re.compile(r"/__avatars/|/__uploads/[^/]+$|/__uploads/[^/]+/[^/]+/|\.sqlite-shm$")
 # A canvas's title may hold slashes, and unpacking may have replaced the colons.
 _CANVAS_FOLDER = r"FC[:_\uf03a](?P<canvas>F[A-Z0-9]+)[:_\uf03a](?P<title>.*)"
 _DAY = re.compile(
@@ -42,8 +54,17 @@ class DayFile(NamedTuple):
     day: str
 
 
-def never_opened(name: str) -> bool:
-    return bool(_NEVER_OPENED.search(name))
+def upload_id(name: str) -> str | None:
+    found = _UPLOAD.search(name)
+    return found["folder"] or found["prefix"] if found else None
+
+
+def is_upload(name: str) -> bool:
+    return upload_id(name) is not None
+
+
+def never_opened(name: str, *, but_uploads: bool = False) -> bool:
+    return bool(_NEVER_OPENED.search(name)) or (is_upload(name) and not but_uploads)
 
 
 def day_file(name: str) -> DayFile | None:
@@ -56,11 +77,13 @@ def day_file(name: str) -> DayFile | None:
 def source_of(file: InputFile) -> str:
     """An unpacked export is one source, and so is a database with its write-ahead log."""
     last = file.name.rpartition("/")[2].lower()
+    if upload := _UPLOAD.search(file.name):
+        return f"{file.name[: upload.start()]}/__uploads"
     if day := day_file(file.name):
         return day.root or file.folder or file.name
     if txt := _TXT.fullmatch(file.name):
         return txt[1]
-    if last in _BY_NAME or last in _NO_CONVERSATIONS or last.endswith(".json.gz"):
+    if last in _BY_NAME or last in NO_CONVERSATIONS or last.endswith(".json.gz"):
         return file.folder or file.name
     if last.endswith(".json") and (export := _export_around(file)):
         return export
@@ -79,10 +102,12 @@ def _export_around(file: InputFile) -> str | None:
 
 def is_known_and_unread(name: str) -> bool:
     *folders, last = name.lower().split("/")
-    return last in _NO_CONVERSATIONS or folders[-1:] == ["attachments"]  # slackdump's downloads.
+    return last in NO_CONVERSATIONS or folders[-1:] == ["attachments"]  # slackdump's downloads.
 
 
 def role_of(entry: Entry) -> Role | None:
+    if is_upload(entry.name):
+        return "upload"
     if entry.head.startswith(b"SQLite format 3\0"):
         return "database"
     if entry.name.endswith("-wal"):

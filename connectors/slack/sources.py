@@ -10,11 +10,12 @@ from ..kit.errors import cut_off
 from .archive import read_archive
 from .dumps import Dump
 from .exports import Export
-from .layout import Role, day_file, is_known_and_unread, role_of
+from .layout import Role, day_file, is_known_and_unread, is_upload, role_of
 from .reading import Reading
 from .store import Store
 
 _FILES_PER_PROGRESS = 5000
+_READ_APART = ("database", "wal", "empty", "upload")
 _REFUSALS = {
     "chunks": "this is an archive of an old slackdump. Run `slackdump convert -format database` "
     "on it, and use the result in its place.",
@@ -35,6 +36,7 @@ class _Contents:
         self._sqlite_files: dict[str, Path] = {}
         self._refused: set[str] = set()
         self._unread: list[str] = []
+        self._has_uploads = False
 
     def read(self) -> bool:
         self._each_entry(self._survey)
@@ -47,11 +49,13 @@ class _Contents:
         for name in self._sqlite_files:
             if not name.endswith("-wal"):
                 recognised |= self._read_database(name)
+        if self._has_uploads:
+            self._each_entry(self._store_upload)
         if not recognised and self._refused:
             raise InputError("wrong_input", self._source.name, _REFUSALS[min(self._refused)])
         if not (self._exports or self._dumps or self._source.problems):
             for name in self._unread if recognised else [file.name for file in self._source.files]:
-                if not is_known_and_unread(name):
+                if not (is_known_and_unread(name) or is_upload(name)):
                     self._source.unrecognised.name_file(name, self._source.name)
         return recognised
 
@@ -83,6 +87,8 @@ class _Contents:
         elif role in ("database", "wal"):
             if entry.head:
                 self._sqlite_files[entry.name] = entry.path or self._copied(entry)
+        elif role == "upload":
+            self._has_uploads = True
         elif role == "empty":
             raise cut_off(entry.name, "before its first character")
         elif role in _REFUSALS:
@@ -97,13 +103,17 @@ class _Contents:
             self._exports[day.root].read_day(entry, day)
         elif entry.name in self._dumps:
             self._dumps[entry.name].read(entry)
-        elif role not in ("database", "wal", "empty") and not is_known_and_unread(entry.name):
+        elif role not in _READ_APART and not is_known_and_unread(entry.name):
             within = any(entry.name.startswith(f"{root}/") or not root for root in self._exports)
             # An unknown file may hold a conversation of a kind that is switched off.
             if within and self._reading.store.wants_all:
                 self._source.unrecognised.keep_file(entry)
             else:
                 self._source.unrecognised.name_file(entry.name, self._source.name)
+
+    def _store_upload(self, entry: Entry, role: Role | None) -> None:
+        if role == "upload":
+            self._reading.store.uploads.add(entry)
 
     def _copied(self, entry: Entry) -> Path:
         with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as copy:

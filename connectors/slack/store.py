@@ -8,6 +8,7 @@ from ..kit import Index, Json, Rows, Shape, encode
 from ..kit.shapes import Unknown, plain_name
 from . import records, shapes
 from .kinds import KINDS, Kinds
+from .uploads import Uploads
 from .values import id_of, iso, microseconds, number, texts, timestamp
 
 SCHEMA = """
@@ -58,6 +59,7 @@ class Seen(NamedTuple):
 class Store:
     def __init__(self, index: Index) -> None:
         self.run, self.db, self.rows = index.run, index.db, Rows(index)
+        self.uploads = Uploads(index, self.rows)
         self.touched: set[str] = set()  # The conversations to prove again.
         self._wanted = frozenset(self.run.options["channel_types"])
         self.wants_all = self._wanted >= KINDS.keys()
@@ -180,7 +182,10 @@ class Store:
         else:
             # The free plan hides old files, which says nothing against what was seen of them.
             shown = file.get("mode") != "hidden_by_limit"
-            self.rows.put("files", records.file_record(file), rank=f"{shown:d} {seen.rank}")
+            record = records.file_record(file)
+            stored = self.rows.get("files", record)
+            record["blob_ref"] = stored.data.get("blob_ref") if stored else None
+            self.rows.put("files", record, rank=f"{shown:d} {seen.rank}")
         if not shared_in:  # Else it is checked with its message.
             self.check(shapes.FILE, file, at, stream, file)
 

@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pdpp_pipeline.api.adding import Added, add
+    from pdpp_pipeline.api.adding import Added, add, set_options
     from pdpp_pipeline.api.auditing import Finding, audit
+    from pdpp_pipeline.api.importing import FoundExport, Imported, import_exports
     from pdpp_pipeline.api.reader import (
         Change,
         Changes,
@@ -34,7 +35,9 @@ __all__ = [
     "Expired",
     "Field",
     "Finding",
+    "FoundExport",
     "Hit",
+    "Imported",
     "OpenGap",
     "Page",
     "PdppError",
@@ -46,13 +49,16 @@ __all__ = [
     "UsageError",
     "add",
     "audit",
+    "import_exports",
     "pandera_schema",
+    "set_options",
     "sync",
 ]
 _MODULES = {  # The rest is in `reader`.
-    **dict.fromkeys(("Added", "add"), "adding"),
+    **dict.fromkeys(("Added", "add", "set_options"), "adding"),
     **dict.fromkeys(("Finding", "audit"), "auditing"),
     **dict.fromkeys(("Synced", "sync"), "syncing"),
+    **dict.fromkeys(("FoundExport", "Imported", "import_exports"), "importing"),
     "pandera_schema": "validating",
 }
 

@@ -1,4 +1,4 @@
-"""Adding a connection, from Python or by `pdpp add`."""
+"""Adding and changing a connection, from Python or by `pdpp add` and `pdpp set`."""
 
 import json
 import os
@@ -13,6 +13,7 @@ from pdpp_pipeline.api.homes import HomePath, open_home, several
 from pdpp_pipeline.errors import UsageError, storage_errors
 from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.home.settings.adding import add_connection
+from pdpp_pipeline.home.settings.changing import change_connection
 from pdpp_pipeline.home.settings.connection import (
     Connection,
     absolute,
@@ -20,6 +21,7 @@ from pdpp_pipeline.home.settings.connection import (
     bundle_folder,
     split_command,
 )
+from pdpp_pipeline.home.settings.model import ConnectionSettings
 from pdpp_pipeline.runs.inputs import input_paths
 from pdpp_pipeline.runs.policy import schedule_warning
 from pdpp_pipeline.runs.schedule import ticks
@@ -74,12 +76,7 @@ def add(
             "--command, --since and --freeze-years do not apply to a Singer tap. Most taps take"
             " --set start_date=DATE."
         )
-    if browser_cdp_url is not None:
-        from pdpp_pipeline.runs.process.browser import checked_address
-
-        checked_address(browser_cdp_url)
-    if schedule is not None:
-        ticks(schedule, system_clock(), 1)
+    _check_addresses_and_times(browser_cdp_url, schedule)
     if connector is not None and connector not in built_in_keys():
         connector = str(bundle_folder(os.fspath(connector), Path.cwd()).resolve())
     table = {
@@ -118,6 +115,38 @@ def add(
             connection, places = add_tap(opened, name, request, table)
             notes += _tap_notes(connection, config if places else None)
     return Added(name, list(connection.manifest.streams), places, [*notes, *_warnings(connection)])
+
+
+def set_options(
+    name: str,
+    options: Mapping[str, Any] | None = None,
+    *,
+    home: HomePath = None,
+    unset: Iterable[str] = (),
+) -> Added:
+    """As `pdpp set`. Nothing changes unless all of it is valid."""
+    opened = open_home(home)
+    values = {key: _as_typed(value) for key, value in (options or {}).items()}
+    with storage_errors(opened.root):
+        connection, places = change_connection(opened, name, values, several(unset), _check)
+        if places:
+            from pdpp_pipeline.runs.actions import resume
+
+            resume(connection)
+    return Added(name, list(connection.manifest.streams), places, list(_warnings(connection)))
+
+
+def _check(settings: ConnectionSettings) -> None:
+    _check_addresses_and_times(settings.browser_cdp_url, settings.schedule)
+
+
+def _check_addresses_and_times(browser_cdp_url: str | None, schedule: str | None) -> None:
+    if browser_cdp_url is not None:
+        from pdpp_pipeline.runs.process.browser import checked_address
+
+        checked_address(browser_cdp_url)
+    if schedule is not None:
+        ticks(schedule, system_clock(), 1)
 
 
 def _argv(command: str | Sequence[str] | None) -> list[str]:

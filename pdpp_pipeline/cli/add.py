@@ -1,10 +1,19 @@
-"""`pdpp add`."""
+"""`pdpp add` and `pdpp set`."""
 
+import json
 from typing import Any
 
 import click
 
-from pdpp_pipeline.cli.common import home_option, located_home, named_connection, pairs, say, tell
+from pdpp_pipeline.cli.common import (
+    home_option,
+    located_home,
+    named_connection,
+    pairs,
+    print_table,
+    say,
+    tell,
+)
 from pdpp_pipeline.errors import UsageError
 
 
@@ -95,6 +104,45 @@ def add(
     for note in added.notes:
         tell(f"Note: {note}")
     say(f"Added {name} to {located_home().config}. Next: pdpp sync {name}")
+
+
+@click.command("set")
+@click.argument("name")
+@click.argument("values", nargs=-1, metavar="[KEY=VALUE]...")
+@click.option("--unset", multiple=True, metavar="KEY", help="Go back to the default of this one.")
+@home_option
+def set_(name: str, values: tuple[str, ...], unset: tuple[str, ...]) -> None:
+    """Change a connection's options, or show them.
+
+    KEY is an option or a credential of its connector, or a setting such as schedule or since.
+    """
+    from pdpp_pipeline import api
+
+    if not (values or unset):
+        _show_options(name)
+        return
+    given = pairs("`pdpp set`", values)
+    changed = api.set_options(name, given, home=located_home().root, unset=unset)
+    for secret, place in changed.secrets.items():
+        say(f"Stored {secret} in {place}.")
+    for note in changed.notes:
+        tell(f"Note: {note}")
+    say(f"Changed {', '.join([*given, *unset])} of {name}. Next: pdpp sync {name}")
+
+
+def _show_options(name: str) -> None:
+    from pdpp_pipeline.home.settings.declared import properties, secret_names
+
+    connection = named_connection(name)
+    settings, schemas = connection.settings, properties(connection.manifest.options_schema)
+    values = {key: schema.get("default") for key, schema in schemas.items()} | settings.options
+    hidden = {*settings.secrets, *secret_names(connection.manifest).intersection(settings.options)}
+    rows = []
+    for key, value in values.items():
+        text = value if isinstance(value, str | None) else json.dumps(value, default=str)
+        about = schemas.get(key, {}).get("description")
+        rows.append([key, "(secret)" if key in hidden else text, about])
+    print_table(["option", "value", "meaning"], rows, colour=False)
 
 
 def _rediscover(name: str, keys: dict[str, list[str]]) -> None:

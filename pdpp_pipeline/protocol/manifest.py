@@ -3,7 +3,7 @@
 import graphlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -111,6 +111,13 @@ class _LiveMode(msgspec.Struct, frozen=True):
     capabilities: Json | None = None
 
 
+class Importing(msgspec.Struct, frozen=True):
+    """Declared by a connector that answers to `recognise`. See docs/importing.md."""
+
+    options: Json = {}
+    account_query: str | None = None
+
+
 class _TopLevel(msgspec.Struct, frozen=True):
     streams: tuple[Stream, ...]
     connector_id: str = ""
@@ -126,6 +133,7 @@ class _TopLevel(msgspec.Struct, frozen=True):
     command: tuple[str, ...] = ()
     unavailable_streams: tuple[UnavailableStream, ...] = ()
     x_pdpp_live: _LiveMode | None = None
+    x_pdpp_import: Importing | None = None
 
 
 @dataclass(frozen=True)
@@ -142,10 +150,17 @@ class Manifest:
     credentials_schema: Json | None
     command: tuple[str, ...]
     unavailable_streams: tuple[UnavailableStream, ...]
+    importing: Importing | None = None
 
     def is_live(self, options: Json) -> bool:
         """Whether these options turn on a live mode that the connector has beside its exports."""
         return self.document.get(_LIVE) is not None and options.get("live") is True
+
+    def with_optional_path(self) -> "Manifest":
+        """For a connection that has imported files to read."""
+        schema = self.options_schema or {}
+        required = [name for name in schema.get("required", ()) if name != "path"]
+        return replace(self, options_schema={**schema, "required": required}) if schema else self
 
     def for_options(self, options: Json) -> "Manifest":
         """A manifest as it was written, in the mode that these options choose."""
@@ -191,6 +206,7 @@ def manifest_from(document: Any, origin: str) -> Manifest:
         credentials_schema=top.credentials_schema,
         command=top.command,
         unavailable_streams=top.unavailable_streams,
+        importing=top.x_pdpp_import,
     )
 
 

@@ -10,7 +10,7 @@ from pdpp_pipeline.home.settings.connection import Connection, absolute
 from pdpp_pipeline.protocol.manifest import Binding
 
 # What browsers and copy tools call a file until it has arrived.
-_UNFINISHED_SUFFIXES = (".crdownload", ".download", ".part", ".partial", ".filepart", ".tmp")
+UNFINISHED_SUFFIXES = (".crdownload", ".download", ".part", ".partial", ".filepart", ".tmp")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ def reads_files(connection: Connection) -> bool:
     if "path" in declared.path_options(connection.manifest):
         # Without its path, a connector that can also go to the network does.
         is_offline = "network" not in connection.manifest.requirements.bindings
-        return is_offline or bool(connection.settings.options.get("path"))
+        settings = connection.settings
+        return is_offline or settings.imported or bool(settings.options.get("path"))
     return "filesystem" in required or bool(input_paths(connection))
 
 
@@ -64,5 +65,5 @@ def input_state(connection: Connection) -> InputState | None:
         except OSError:
             continue
         digest.update(os.fsencode(f"{file}\0{status.st_size}\0{status.st_mtime_ns}\0"))
-    is_arriving = any(file.name.lower().endswith(_UNFINISHED_SUFFIXES) for file in files)
+    is_arriving = any(file.name.lower().endswith(UNFINISHED_SUFFIXES) for file in files)
     return InputState(digest.hexdigest(), is_arriving) if files else None

@@ -15,6 +15,8 @@ from pdpp_pipeline.home.settings.connection import Connection, absolute, resolve
 from pdpp_pipeline.home.settings.file import check_name, editing, read_config
 from pdpp_pipeline.home.settings.model import ConnectionSettings
 from pdpp_pipeline.home.settings.options import checked_options, typed, with_absolute_paths
+from pdpp_pipeline.protocol.manifest import Manifest
+from pdpp_pipeline.protocol.schemas import Json
 
 
 def add_connection(
@@ -29,22 +31,9 @@ def add_connection(
     table = {**table, "timezone": table.get("timezone") or env.get("TZ") or local_timezone()}
     manifest = resolve(home, name, _settings(table)).manifest
 
-    schemas, variables = (
-        declared.properties(manifest.options_schema),
-        declared.variable_names(manifest),
-    )
-    by_upper_case = {variable.upper(): variable for variable in variables}
-    import_folder = declared.import_folder_variable(manifest)
-    options = dict(table.get("options", {}))
-    env = {key: value for key, value in env.items() if key != "TZ"}
-    for key, text in values.items():
-        if key not in schemas and key.upper() in by_upper_case:
-            env[by_upper_case[key.upper()]] = text
-        elif key not in schemas and key == "path" and import_folder:
-            env[import_folder] = str(absolute(text, Path.cwd()))
-        else:
-            options[key] = typed(text, schemas.get(key, {}))
-    options = with_absolute_paths(manifest, options, Path.cwd())
+    options, variables = sorted_values(manifest, values)
+    options = with_absolute_paths(manifest, table.get("options", {}), Path.cwd()) | options
+    env = {key: value for key, value in env.items() if key != "TZ"} | variables
     secret_names = declared.secret_names(manifest)
     checked_options(name, manifest, options, {*secret_names, *table.get("from_env", ())})
 
@@ -68,6 +57,22 @@ def add_connection(
     return connection, places
 
 
+def sorted_values(manifest: Manifest, values: Mapping[str, str]) -> tuple[Json, dict[str, str]]:
+    """What was typed as KEY=VALUE, as the connector's options and its variables."""
+    schemas = declared.properties(manifest.options_schema)
+    by_upper_case = {variable.upper(): variable for variable in declared.variable_names(manifest)}
+    import_folder = declared.import_folder_variable(manifest)
+    options, env = {}, {}
+    for key, text in values.items():
+        if key not in schemas and key.upper() in by_upper_case:
+            env[by_upper_case[key.upper()]] = text
+        elif key not in schemas and key == "path" and import_folder:
+            env[import_folder] = str(absolute(text, Path.cwd()))
+        else:
+            options[key] = typed(text, schemas.get(key, {}))
+    return with_absolute_paths(manifest, options, Path.cwd()), env
+
+
 def check_name_is_free(home: Home, name: str) -> None:
     check_name(name)
     if name in read_config(home).connections:
@@ -85,7 +90,9 @@ def local_timezone() -> str:
 
 
 def _taken(home: Home, name: str) -> UsageError:
-    return UsageError(f"{name} already exists. Edit it in {home.config}, or choose another name.")
+    return UsageError(
+        f"{name} already exists in {home.config}. Change it with `pdpp set`, or choose another name."
+    )
 
 
 def _settings(table: Mapping[str, Any]) -> ConnectionSettings:

@@ -97,6 +97,8 @@ def resolve(home: Home, name: str, settings: ConnectionSettings) -> Connection:
     else:
         path = absolute(source or "", home.root)
     manifest = read_manifest(shared or path).for_options(settings.options)
+    if settings.imported:
+        manifest = manifest.with_optional_path()
     command = settings.command or [
         sys.executable if argument == "{python}" else argument for argument in manifest.command
     ]

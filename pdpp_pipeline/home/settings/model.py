@@ -69,6 +69,7 @@ class ConnectionSettings(_Strict, frozen=True):
     freeze_years: bool = False
     schedule: str | None = None
     watch: bool = True
+    imported: bool = False
     idle_timeout: Seconds = 15 * 60
     run_timeout: Seconds = 4 * 3600
     prompt_timeout: Seconds = 30 * 60

@@ -1,0 +1,1 @@
+"""`pdpp import`: list the files, ask the connectors, choose connections, and note the result."""
