@@ -5,7 +5,7 @@ import re
 
 from ..kit import Entry, decode_text
 from ..kit.recognition import Recogniser, Sign, beginning
-from .layout import SHARD, kind_of
+from .layout import SHARD, is_never_opened, kind_of
 
 _BLOCK_CHARS = 1 << 22
 _COMPANIONS = (
@@ -14,8 +14,7 @@ _COMPANIONS = (
     r"|sora)\.json|chat\.html|file[-_][0-9A-Za-z]{8,}[^/]*"
     r"|(dalle-generations|textdocs|user-\w{12,}|[\da-f-]{36}/(audio|video|image))/.+"
 )
-_UPLOAD = re.compile(r"/(file[-_][0-9A-Za-z]{8,}[^/]*|Files_[^/]*-files-\d+\.zip)$")
-_MAPPING = re.compile(r'"mapping"\s*:\s*\{')
+_MAPPING = re.compile(r'"mapping"\s*:\s*\{\s*(\}|"[^"]+"\s*:\s*\{)')
 _CONVERSATION_ID = re.compile(r'"conversation_id"\s*:\s*"([\w-]+)"')
 _ANY_ID = re.compile(r'"id"\s*:\s*"([\da-f-]{36})"')
 
@@ -58,5 +57,5 @@ def _user(entry: Entry) -> Sign | None:
 RECOGNISER = Recogniser(
     look,
     promising=r"(?i)(^|/)(conversations(-\d+)?|user)\.json$|chatgpt|openai",
-    skip=lambda name: bool(_UPLOAD.search(name)),
+    skip=is_never_opened,
 )

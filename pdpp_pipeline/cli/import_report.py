@@ -29,9 +29,9 @@ _LIKE_EXPORTS = (".zip", ".tgz", ".gz", ".mbox", ".csv", ".qfx", ".ofx", ".json"
 
 class Report:
     def __init__(self, paths: Sequence[str], names_all: bool) -> None:
-        places = [os.path.realpath(os.path.expanduser(path)) for path in paths]
-        top = os.path.commonpath(places)
-        self._top = top if os.path.isdir(top) else os.path.dirname(top)
+        places = [os.path.realpath(Path(path).expanduser()) for path in paths]
+        top = Path(os.path.commonpath(places))
+        self._top = str(top if top.is_dir() else top.parent)
         self._names_all = names_all
 
     def short(self, path: object) -> str:
@@ -76,9 +76,8 @@ class Report:
         if not exports:
             say("No export was found.")
         elif known := states["imported"]:
-            say(
-                f"{'' if waiting else 'Nothing is new. '}Imported before: {counted(known, 'export')}."
-            )
+            lead = "" if waiting else "Nothing is new. "
+            say(f"{lead}Imported before: {counted(known, 'export')}.")
         passed = {e.path: e.note or "" for e in exports if e.state == "copy"}
         self._section("Passed over", self._passed_over(passed | imported.passed_over))
         self._section("Missing", self._missing(imported))
@@ -106,10 +105,9 @@ class Report:
         alike: dict[str, list[str]] = {}
         for path in named:
             alike.setdefault(reasons[path], []).append(self.short(path))
-        lines = [
-            f"{', '.join(names)}: {self.short(reason)}"
-            for reason, names in sorted(alike.items(), key=lambda item: item[0] == UNKNOWN)
-        ]
+        unknown = alike.pop(UNKNOWN, None)
+        lines = [f"{', '.join(names)}: {self.short(reason)}" for reason, names in alike.items()]
+        lines += [f"No connector knows {', '.join(unknown)}."] if unknown else []
         if rest := paths[len(named) :]:
             kinds = Counter(Path(path).suffix.lower() or "with no ending" for path in rest)
             commonest = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(4))

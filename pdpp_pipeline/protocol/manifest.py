@@ -158,9 +158,7 @@ class Manifest:
 
     def with_optional_path(self) -> "Manifest":
         """For a connection that has imported files to read."""
-        schema = self.options_schema or {}
-        required = [name for name in schema.get("required", ()) if name != "path"]
-        return replace(self, options_schema={**schema, "required": required}) if schema else self
+        return replace(self, options_schema=_not_requiring("path", self.options_schema))
 
     def for_options(self, options: Json) -> "Manifest":
         """A manifest as it was written, in the mode that these options choose."""
@@ -174,6 +172,17 @@ class Manifest:
         if self.is_live(options):
             changed |= {k: mode[k] for k in ("runtime_requirements", "capabilities") if mode.get(k)}
         return manifest_from(self.document | changed, f"of {self.key}")
+
+
+def _not_requiring(name: str, schema: Any) -> Any:
+    """Also where a condition, such as `anyOf` or `else`, requires it."""
+    if isinstance(schema, list):
+        return [_not_requiring(name, part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    conditions = schema.keys() & {"anyOf", "allOf", "then", "else"}
+    changed = {key: _not_requiring(name, schema[key]) for key in conditions}
+    return schema | changed | {"required": [n for n in schema.get("required", ()) if n != name]}
 
 
 def parse_manifest(content: bytes, origin: str) -> Manifest:

@@ -4,7 +4,6 @@ It names files where they are, and holds none of their content.
 """
 
 import json
-import os
 from pathlib import Path
 
 import msgspec
@@ -30,7 +29,7 @@ class ImportedFile(msgspec.Struct, frozen=True):
     @property
     def is_unchanged(self) -> bool:
         try:
-            status = os.stat(self.path)
+            status = Path(self.path).stat()
         except OSError:
             return False
         return (status.st_size, status.st_mtime_ns) == (self.size, self.modified_ns)

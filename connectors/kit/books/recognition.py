@@ -92,6 +92,7 @@ class _BankFiles:
             document.label = msgspec.structs.replace(around, kind=kind)
         if document.label.last_four:
             sign.keys.setdefault("accounts", []).append(document.label.last_four)
+            sign.account_name = ", ".join(dict.fromkeys(sign.keys["accounts"]))
         if not document.label.is_loose:
             self._named.append(document)
         elif entry.path:

@@ -91,7 +91,7 @@ def local_timezone() -> str:
 
 def _taken(home: Home, name: str) -> UsageError:
     return UsageError(
-        f"{name} already exists in {home.config}. Change it with `pdpp set`, or choose another name."
+        f"{name} already exists in {home.config}. Use `pdpp set`, or choose another name."
     )
 
 

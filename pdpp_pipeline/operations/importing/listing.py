@@ -29,7 +29,7 @@ def list_files(paths: Iterable[Path]) -> Listing:
         if not os.path.lexists(given):
             raise UsageError(f"There is no file or folder {given}. Check the path.")
         # A link to a file keeps its own name and place, which may tell its account.
-        path = given.resolve() if os.path.isdir(given) else given.parent.resolve() / given.name
+        path = given.resolve() if given.is_dir() else given.parent.resolve() / given.name
         listing.named.add(path)
     waiting, seen = sorted(listing.named, reverse=True), set[Path]()
     while waiting:
@@ -67,7 +67,7 @@ def _why_not(path: Path, status: os.stat_result, is_named: bool) -> str | None:
     if path.name.lower().endswith(UNFINISHED_SUFFIXES):
         return "it is a download that has not finished."
     if path.name.startswith("."):
-        return f"it is hidden. {_NAME_IT}"
+        return f"it is a hidden folder. {_NAME_IT}" if is_folder else "it is hidden."
     if is_folder and path.name in _NEVER_ENTERED:
         return f"it is a program's own folder. {_NAME_IT}"
     if is_folder and path.is_symlink():

@@ -130,13 +130,13 @@ def _seen_before(
 
 
 def _best_known_first(export: Export) -> tuple[object, ...]:
-    """So that those which name their account tell of the others, and `a.zip` precedes `a (1).zip`."""
+    """Those that name their account tell of the others, and `a.zip` precedes `a (1).zip`."""
     unknowns = not export.identity.account, not export.keys, not export.folder
     return *unknowns, -len(export.keys), len(export.path.name), export.path
 
 
 def _same_as(path: object) -> str:
-    return f"It has the same content as {path}."
+    return f"it has the same content as {path}."
 
 
 class _Placer:
