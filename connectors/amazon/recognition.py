@@ -30,6 +30,7 @@ def look(entry: Entry) -> Sign | None:
     orders = set(_ORDER_ID.findall(entry.text().read(_SAMPLE_CHARS)))
     sign = Sign(what="Amazon orders", keys={"orders": sorted(orders)})
     sign.depth = depth_below(entry, layout.root_of(entry.name))
+    sign.keys_are_complete = form is layout.RETAIL and sign.depth > 0
     sign.companions = _COMPANIONS if sign.depth else None
     return sign
 

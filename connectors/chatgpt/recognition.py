@@ -36,7 +36,9 @@ def look(entry: Entry) -> Sign | None:
     while block := text.read(_BLOCK_CHARS):
         ids.update(_CONVERSATION_ID.findall(block))
     sign = Sign(what="ChatGPT export", keys={"conversations": [*(ids or _ANY_ID.findall(head))]})
-    if entry.base_name == "conversations.json" or SHARD.fullmatch(entry.base_name):
+    is_shard = bool(SHARD.fullmatch(entry.base_name))
+    sign.keys_are_complete = bool(ids) and not is_shard
+    if entry.base_name == "conversations.json" or is_shard:
         sign.depth, sign.companions = 1, _COMPANIONS
     return sign
 

@@ -39,6 +39,7 @@ class Sign(msgspec.Struct, omit_defaults=True, kw_only=True):
     account_name: str | None = None
     account_is_guess: bool = False
     keys: dict[str, list[str]] = {}
+    keys_are_complete: bool = False
     part_of: str | None = None
     depth: int = 0
     companions: str | None = None
@@ -57,6 +58,7 @@ class Sign(msgspec.Struct, omit_defaults=True, kw_only=True):
             self.keys.setdefault(stream, []).extend(keys)
         if other.account and not self.account:
             self.account_is_guess = other.account_is_guess
+        self.keys_are_complete |= other.keys_are_complete
         for name in ("what", "account", "account_name", "part_of", "folder", "note", "problem"):
             setattr(self, name, getattr(self, name) or getattr(other, name))
 

@@ -34,7 +34,9 @@ def look(entry: Entry) -> Sign | None:
     root, sign = entry.folder, None
     if role == "channels":
         listed = [item["id"] for item in _listed(entry, "CDG") if {"created", "members"} & {*item}]
-        sign = Sign(what=_EXPORT, keys={"channels": listed}) if listed else None
+        if listed:
+            is_public = entry.base_name.lower() == "channels.json"
+            sign = Sign(what=_EXPORT, keys={"channels": listed}, keys_are_complete=is_public)
     elif role == "users":
         sign = _workspace(entry)
     elif role == "day" and _MESSAGE.search(start) and (day := day_file(entry.name)):

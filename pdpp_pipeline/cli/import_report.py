@@ -90,7 +90,8 @@ class Report:
         if unfinished := sorted(map(str, failed | (waiting - imported.synced.keys()))):
             say(f"\nNot finished: {', '.join(unfinished)}. Keep their files, and import again.")
         elif waiting or states["imported"]:
-            keep = ", but for those under Needs you" if states["undecided"] else ""
+            is_whole = not (imported.missing or imported.notes or any(e.note for e in needy))
+            keep = "" if is_whole else ", but keep those that need you or lack something"
             say(f"\nYou may now move or delete the exports{keep}.")
         if states["imported"] or imported.synced.keys() - failed:
             is_default = home.root == Home.locate().root
@@ -138,8 +139,9 @@ class Report:
             if synced.run.status == "failed":
                 say(f"\n{name} failed.")
                 show_error(synced.run, home)
-            show_failing(finding for finding in synced.findings if finding.is_error)
+            # The gaps have been told already.
             others = [f for f in synced.findings if not f.passed and f.check != "no_open_gaps"]
+            show_failing(finding for finding in others if finding.is_error)
             if warnings := sum(not finding.is_error for finding in others):
                 warned.append(f"{counted(warnings, 'warning')}: see `pdpp audit {name}`.")
         self._section("Checks", warned)

@@ -47,9 +47,11 @@ class Holder:
 
     def may_be(self, export: Export) -> bool:
         """For an export that no connection has a claim on."""
-        if export.identity.account is None:
-            return True
-        return not (self.accounts or (self.has_rows and export.keys))
+        names_account = export.identity.account is not None
+        if names_account and self.accounts:
+            return False
+        would_overlap = names_account or any(sign.keys_are_complete for sign in export.signs)
+        return not (would_overlap and export.keys and (self.has_rows or self.keys))
 
 
 def holder_of(

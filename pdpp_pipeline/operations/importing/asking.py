@@ -28,6 +28,7 @@ class Sign(msgspec.Struct):
     account_name: str | None = None
     account_is_guess: bool = False
     keys: dict[str, list[str]] = {}
+    keys_are_complete: bool = False
     part_of: str | None = None
     depth: Annotated[int, msgspec.Meta(ge=0)] = 0
     companions: str | None = None
