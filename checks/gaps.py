@@ -29,6 +29,13 @@ _REPLACE_FILE = (
     f" is no better, {_ELSE_ACCEPT}"
 )
 _ADD_EXPORT = f"Add an export that holds it, and sync. If there is none, {_ELSE_ACCEPT}"
+# A connection that takes imports has no folder to put files in.
+_BY_IMPORT = {
+    ", put them with the connection's other files, and sync": ", and `pdpp import` them",
+    ", put it in the place of the faulty file, and sync": ", and `pdpp import` it",
+    "Add an export that holds it, and sync": "Import an export that holds it",
+    "such as checking-1234, and sync": "such as checking-1234, and `pdpp import` it",
+}
 _UPDATE = "Update the connector, or report this to its author, then run `pdpp sync {name} --full`."
 _SYNC_AGAIN = "Run `pdpp sync {name} --full`. If it stays, `pdpp gaps {name}` has the details."
 
@@ -119,6 +126,13 @@ def _gap_outcome(gaps: Iterable[StoredGap], connection: Connection) -> Outcome:
 
 def _describe(gaps: list[Gap], count: int, connection: Connection) -> tuple[str, str]:
     """What is missing, and what to do. The gaps share one reason."""
+    what, step = _describe_for_a_path(gaps, count, connection)
+    for with_a_path, by_import in _BY_IMPORT.items() if connection.settings.imported else ():
+        step = step.replace(with_a_path, by_import)
+    return what, step
+
+
+def _describe_for_a_path(gaps: list[Gap], count: int, connection: Connection) -> tuple[str, str]:
     reason, hint, from_files = gaps[0].reason, gaps[0].recovery_hint, reads_files(connection)
     periods = _periods(gaps, connection.settings.timezone)
     if reason == NOT_COVERED and periods:

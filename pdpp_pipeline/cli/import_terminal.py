@@ -13,7 +13,7 @@ from pdpp_pipeline.api.syncing import Synced
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import say, tell
 from pdpp_pipeline.cli.import_report import Report
-from pdpp_pipeline.cli.sync import _STOP, _noting_signals, _run
+from pdpp_pipeline.cli.sync import run_one
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.operations.importing.planning import Plan, Question
@@ -83,9 +83,7 @@ class Terminal(Owner):
 
     def sync(self, connection: Connection) -> Synced:
         name = connection.name
-        with _noting_signals() as signals:
-            synced, self._statuses[name] = _run(name, connection, RunRequest())
-        self.has_stopped = bool(signals & _STOP) or synced.run.status == "cancelled"
+        synced, self._statuses[name], self.has_stopped = run_one(name, connection, RunRequest())
         if not self._quiet:
             say(self._report.landed(name, synced))
         return synced
