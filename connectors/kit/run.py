@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,9 +12,11 @@ from .blobs import Blobs
 from .errors import Failure, Hint
 from .scope import Key, StreamScope, canonical
 from .spans import note_handled_error
+from .times import parse_instant
 from .wire import Json, Total, Wire, encode, present
 
 _TOTALS_PER_MESSAGE = 1000
+_LIVE = "x_pdpp_live"
 
 
 class Run:
@@ -26,14 +29,12 @@ class Run:
         self.options = _options(manifest, start.get("connector_options") or {})
         self._scopes = _scopes(manifest, start["scope"]["streams"])
         # The kit fills the stream `unrecognised` itself, so it is not among the connector's own.
-        self.streams = {
-            stream["name"]: self._scopes[stream["name"]]
-            for stream in manifest["streams"]
-            if not stream.get("x_pdpp_unrecognised")
-        }
-        self.unrecognised = next(
-            (scope for name, scope in self._scopes.items() if name not in self.streams), None
-        )
+        kits = [
+            stream["name"] for stream in manifest["streams"] if stream.get("x_pdpp_unrecognised")
+        ]
+        absent = () if self.options.get("live") else manifest.get(_LIVE, {}).get("streams", ())
+        self.streams = {n: scope for n, scope in self._scopes.items() if n not in (*kits, *absent)}
+        self.unrecognised = self._scopes[kits[0]] if kits else None
         self.bindings: Json = start.get("bindings") or {}
         self.forgotten: Json = start.get("forgotten") or {}  # Digests of the keys the owner forgot.
         # Not None in a run that is started to pass these on, and to fetch nothing.
@@ -134,6 +135,21 @@ class Run:
         if covered:
             self._wire.send("PROGRESS", message=f"Covered {ground}", covered=covered)
 
+    def covered_period(
+        self, stream: str, period: dict[str, str], totals: Iterable[Total] = ()
+    ) -> None:
+        """The source gave all of `period`. Its `totals` are stated if the run takes all of it."""
+        scope = self._scopes[stream]
+        if not scope.wanted or scope.resources or scope.fields:
+            return
+        since, until = parse_instant(period.get("since")), parse_instant(period.get("until"))
+        is_cut = (scope.since and not (since and since >= scope.since)) or (
+            scope.until and not (until and until <= scope.until)
+        )
+        self._totals += () if is_cut else totals
+        covered = [{"stream": stream, "time_range": period}]
+        self._wire.send("PROGRESS", message=f"Covered a period of {stream}", covered=covered)
+
     def left_out(self, stream: str, reason: str, count: int = 1) -> None:
         """Count what is omitted on purpose. It is shown, and is no gap."""
         if count and self.wants(stream):
@@ -208,8 +224,9 @@ def _options(manifest: Json, given: Json) -> Json:
     properties = schema.get("properties", {})
     options = {name: spec["default"] for name, spec in properties.items() if "default" in spec}
     options |= given
+    optional = ["path"] if _LIVE in manifest and options.get("live") else []
     for name in schema.get("required", ()):
-        if options.get(name) in (None, ""):
+        if options.get(name) in (None, "") and name not in optional:
             raise Failure("option_missing", f"The option `{name}` is not set. Set it, then sync.")
     return options
 

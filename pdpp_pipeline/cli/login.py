@@ -1,6 +1,5 @@
 """`pdpp login` and `pdpp pages`."""
 
-import sys
 from pathlib import Path
 
 import click
@@ -35,7 +34,7 @@ def login(name: str, no_open: bool) -> None:
         case TokenLogin() as declared:
             _take_token(connection, declared, no_open)
         case BrowserLogin():
-            sign_in(connection, _wait_for_owner)
+            sign_in(connection, tell)
             resume(connection)
             say(f"You are signed in to {connection.manifest.display_name}.")
         case None:
@@ -93,8 +92,3 @@ def _take_token(connection: Connection, declared: TokenLogin, no_open: bool) -> 
     for sentence in proven.permissions:
         say(sentence)
     say(f"Stored {declared.secret} in {store_secret(connection, declared.secret, token)}.")
-
-
-def _wait_for_owner(message: str) -> bool:
-    tell(f"{message} Then press Enter here.")
-    return bool(sys.stdin.readline())

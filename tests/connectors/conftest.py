@@ -1,11 +1,15 @@
 import os
 import sys
+from contextlib import ExitStack
 
 import pytest
 
 pytest.register_assert_rewrite("tests.connectors.harness")
 
+from pdpp_pipeline.authoring.conformance.harness import LOOPBACK_ONLY  # noqa: E402
+from pdpp_pipeline.runs.process.chromium import running_chromium  # noqa: E402
 from tests.connectors.harness import Connection  # noqa: E402
+from tests.support import program  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -27,3 +31,34 @@ def connect(tmp_path_factory):
     yield make
     for connection in made:
         connection.close()
+
+
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
+    """The CDP address of one headless browser for all tests, which resolves loopback alone."""
+    folder, flags = tmp_path_factory.mktemp("chromium"), [LOOPBACK_ONLY, "--no-proxy-server"]
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder)}
+    with running_chromium(program("chromium"), folder / "profile", False, env, flags) as address:
+        yield address
+
+
+@pytest.fixture
+def connect_live(connect, chromium):
+    """`connect_live("amazon", stand_in)` serves the stand-in, and makes a `Connection` to it.
+
+    With `window=True` the connector takes it that the owner can see the browser.
+    """
+    with ExitStack() as servers:
+        served = set()
+
+        def make(connector, stand_in, window=False, **options):
+            if stand_in not in served:
+                served.add(servers.enter_context(stand_in.serving()))
+            connection = connect(connector, base_url=stand_in.url, pace_seconds=0, **options)
+            if "x_pdpp_live" in connection.bundle.manifest:
+                connection.options.setdefault("live", True)
+            binding = {"interface": "cdp", "ws_url": chromium, "headed_supported": window}
+            connection.bindings["browser_automation"] = binding
+            return connection
+
+        yield make

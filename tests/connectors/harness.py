@@ -139,17 +139,22 @@ class Connection:
     """One connector with its lake, cursors, gaps, totals, blobs and working folder."""
 
     def __init__(self, connector, scratch, **options):
-        self.bundle = find_bundle(connector)
-        self.streams = {stream["name"]: stream for stream in self.bundle.manifest["streams"]}
-        self.options = options
+        self._as_written, self.options, self.bindings = find_bundle(connector), options, {}
         self.blob_server, self._scratch = _Blobs(scratch), scratch
         self._endpoint = BlobEndpoint(self.blob_server).__enter__()
         self.env = scratch_environment(scratch) | self._endpoint.env
         self.work_dir = Path(self.env["PDPP_WORK_DIR"])
-        self.lake = {name: {} for name in self.streams}
+        self.lake = {}
         self.state = {}
         self.totals = {}
         self.gaps = []
+        self._declare()
+
+    def _declare(self):
+        """The streams are those of the mode that the options choose."""
+        self.bundle = self._as_written.for_options(self.options)
+        self.streams = {stream["name"]: stream for stream in self.bundle.manifest["streams"]}
+        self.lake = {name: self.lake.get(name, {}) for name in self.streams}
         self._validators = {
             name: jsonschema_rs.validator_for(stream["schema"], validate_formats=True)
             for name, stream in self.streams.items()
@@ -174,14 +179,19 @@ class Connection:
 
         `fails` is the error code that the run must end with; without it, it must succeed.
         `lose` plays a crash: "cursors" lands only the records, and "everything" nothing at all.
+        `answer` is the data for every prompt, or a function of the prompt; None declines.
         `deliveries` makes it a webhook run, which commits no cursor.
         """
         self.options |= options
+        self._declare()
         given = json.loads(json.dumps(self.options, default=str))
-        jsonschema_rs.validate(self.bundle.manifest.get("options_schema", {}), given)
+        schema = self.bundle.manifest.get("options_schema", {})
+        jsonschema_rs.validate(schema | {"required": []} if given.get("live") else schema, given)
         start = start_message(self.bundle, given, None if full else self.state, scope)
         base_url = start["connector_options"].get("base_url", "http://127.0.0.1")
         assert urlsplit(base_url).hostname == "127.0.0.1", "tests never reach a live service"
+        assert "base_url" in given or not given.get("live"), "tests never reach a live site"
+        start["bindings"] |= self.bindings
         if deliveries is not None:
             start["webhook_deliveries"] = deliveries
         outcome = self._run(start, answer)
@@ -208,7 +218,8 @@ class Connection:
     def _run(self, start, answer):
         bundle = self.bundle
         connection = scratch_connection(self._scratch, bundle.parsed, bundle.command, bundle.folder)
-        trial = run_trial(connection, start, self.env, self._endpoint, lambda _: answer or None)
+        respond = answer if callable(answer) else lambda _: answer or None
+        trial = run_trial(connection, start, self.env, self._endpoint, respond)
         stderr = trial.stderr.decode(errors="replace")
         assert not trial.faults, f"no clean run with a single DONE: {trial.faults}\n{stderr}"
         assert trial.rejections == []
@@ -312,12 +323,16 @@ class Connection:
                 table[key] = record["data"]
             else:
                 table.setdefault(key, record["data"])
-        covered = {(item.get("stream"), item["ground"]) for item in run.carried("covered")}
+        covered = {(c.get("stream"), c["ground"]) for c in run.carried("covered") if "ground" in c}
+        periods = [
+            (c["stream"], c["time_range"]) for c in run.carried("covered") if "time_range" in c
+        ]
         self.gaps = [
             gap
             for gap in self.gaps
             if not covered & {(None, gap.get("ground")), (gap.get("stream"), gap.get("ground"))}
             and (gap.get("stream"), gap.get("record_key")) not in landed
+            and (gap.get("stream"), gap.get("time_range")) not in periods
             and gap not in run.skips
         ] + run.skips
 

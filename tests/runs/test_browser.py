@@ -5,7 +5,7 @@ import runpy
 import shlex
 import socket
 import subprocess
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -55,10 +55,8 @@ def offline_chromium(tmp_path, monkeypatch):
 
 @pytest.fixture
 def shop(offline_chromium):
-    with runpy.run_path(str(EXAMPLE / "shop.py"))["Shop"](0) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with runpy.run_path(str(EXAMPLE / "shop.py"))["Shop"]().serving() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -70,8 +68,9 @@ def screen(monkeypatch):
         server.terminate()
 
 
-def connect(bench, shop, **settings):
-    values = {"base_url": shop.url, "shop_username": "ada", "shop_password": PASSWORD}
+def connect(bench, shop, password=PASSWORD, **settings):
+    values = {"base_url": shop.url, "pace_seconds": "0"}
+    values |= {"shop_username": "ada", "shop_password": password} if password else {}
     table = {"connector": str(EXAMPLE), "logins_per_hour": 9, "logins_per_day": 9, **settings}
     add_connection(bench.home, "shop", table | {"prompt_timeout": 120}, values, {})
     return Source(bench, "shop")
@@ -173,33 +172,42 @@ def test_the_example_signs_in_once_and_freezes_its_years(bench, shop):
 @pytest.mark.system
 def test_a_failed_login_extracts_nothing(bench, shop):
     source = connect(bench, shop)
-    shop.mood = "refuses"
+    shop.mode = "refuses"
     assert source.sync().error.recovery_hint == "refresh_credentials"
-    shop.mood = "signs_out"
-    assert sync_with_owner(source, otp=CODE).error.code == "login_failed"
+    shop.mode = "signs_out"
+    assert sync_with_owner(source, otp=CODE).error.code == "login_needed"
     assert not any("/orders" in request for request in shop.requests)
 
 
 @pytest.mark.system
-def test_the_owner_finishes_a_login_in_a_visible_window(bench, shop, screen):
+def test_the_owner_signs_in_in_a_window_and_later_syncs_need_none(bench, shop, screen):
     xdotool = program("xdotool")
-    shop.challenges = True
-    source = connect(bench, shop, show_browser=True)
+    shop.cookie_life = ""  # As a bank's, the session would end with the browser.
+    source = connect(bench, shop, password=None)
+    assert "pdpp login shop" in source.sync().error.message
 
-    def press_the_button():
-        search = [xdotool, "search", "--sync", "--onlyvisible", "--name", "Example shop"]
-        subprocess.run([*search, "windowfocus", "--sync"], check=True, timeout=60)
+    def fill_in(path, *keys):
+        def is_sent():
+            subprocess.run([xdotool, "sleep", "1", "key", "ctrl+a", *keys, "Return"], check=True)
+            time.sleep(1)
+            return f"POST {path}" in shop.requests
 
-        def is_pressed():
-            subprocess.run([xdotool, "key", "Return", "sleep", "1"], check=True)
-            return "POST /challenge" in shop.requests
+        eventually(is_sent, 60)
 
-        eventually(is_pressed, 60)
-        eventually(lambda: shop.requests[-1] == "GET /")
-        return {}
-
-    result = sync_with_owner(source, otp=CODE, manual_action=press_the_button)
-    assert (result.status, len(source.keys("orders"))) == ("succeeded", len(shop.orders))
+    with bench.start("login", "shop") as login:
+        try:
+            assert "asks you to sign in" in login.stderr.readline()
+            search = [xdotool, "search", "--sync", "--onlyvisible", "--name", "Example shop"]
+            subprocess.run([*search, "windowfocus", "--sync"], check=True, timeout=60)
+            fill_in("/login", *"ada", "Tab", *["minus" if c == "-" else c for c in PASSWORD])
+            fill_in("/code", *CODE["code"])
+            assert "You are signed in" in login.communicate(timeout=120)[0]
+        finally:
+            login.kill()
+    shop.requests.clear()
+    assert (source.sync().status, len(source.keys("orders"))) == ("succeeded", len(shop.orders))
+    assert shop.requests.count("GET /") == 1  # No tab of the login was opened again.
+    assert bench.files_with(PASSWORD) == []
 
 
 @pytest.mark.system

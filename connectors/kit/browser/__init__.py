@@ -10,6 +10,7 @@ from .errors import Missing, Obstacle, PageError
 from .page import Download, Page, text_of
 from .session import Browser
 from .site import Site
+from .years import cover_unlisted, period_of, years_asked
 
 __all__ = [
     "Browser",
@@ -20,9 +21,12 @@ __all__ = [
     "PageError",
     "Site",
     "browse",
+    "cover_unlisted",
     "exports_optional",
     "main_with_site",
     "other_account",
+    "period_of",
     "require_account",
     "text_of",
+    "years_asked",
 ]

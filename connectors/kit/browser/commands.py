@@ -1,5 +1,6 @@
 """The ways to run a site's connector: to collect, to sign in, and on kept pages."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,12 +12,13 @@ from typing import NoReturn
 import msgspec
 
 from ..errors import Failure
-from ..origins import checked_base
+from ..origins import checked_base, is_loopback
 from ..process import main
 from ..run import Run
 from ..wire import Json
 from .errors import NOT_UNDERSTOOD, Missing
 from .kept import load_page
+from .owner import Owner, OwnerSigningIn
 from .session import Browser
 from .site import Site
 
@@ -28,7 +30,7 @@ def main_with_site(collect: Callable[[Run], None], manifest: Path, site: Site) -
     """`main`, which also answers to `pdpp login` and `pdpp pages`."""
     match sys.argv[1:]:
         case ["login"]:
-            main(lambda run: browse(run, site, lambda _: None), manifest)
+            main(lambda run: browse(run, site, lambda _: None, owner=OwnerSigningIn), manifest)
         case ["pages", *files]:
             if not find_spec("bs4"):
                 sys.exit(_INSTALL)
@@ -46,6 +48,7 @@ def browse(
     read: Callable[[Browser], None],
     *,
     check_account: Callable[[Browser], None] | None = None,
+    owner: type[Owner] = Owner,
 ) -> None:
     """Check the session and the account, and call `read`.
 
@@ -59,10 +62,11 @@ def browse(
             raise Failure("tool_missing", message, "not_retriable")
         from .tab import open_tab
 
-        base_url = checked_base(run.options.get("base_url") or site.base_url, replaying=False)
+        given = run.options.get("base_url") or site.base_url
+        base_url = checked_base(given, replaying=bool(os.environ.get("PDPP_REPLAYING")))
         timeout = run.options.get("timeout_seconds", _TIMEOUT_SECONDS)
-        with open_tab(site, address, timeout) as tab:
-            browser = Browser(run, site, tab, base_url, timeout)
+        with open_tab(site, address, timeout, is_loopback(base_url)) as tab:
+            browser = Browser(run, site, tab, base_url, owner(run, tab))
             if check_account:
                 browser.check_account = partial(check_account, browser)
             browser.start()

@@ -22,6 +22,8 @@ class Site:
     readers: Mapping[str, Callable[["Page"], Any]] = field(default_factory=dict)
     # What tells this account from another, such as its id or its cards' last digits.
     identify: Callable[["Browser"], Iterable[str]] | None = None
+    # For a connector of your own that types a stored password. False: it has none to try.
+    sign_in: Callable[["Browser"], bool] | None = None
     pace_seconds: float = 1.0  # The option of that name replaces it.
     read_only_posts: Sequence[str] = ()  # Patterns of the paths where a POST only reads.
     public_parameters: Sequence[str] = ()  # Query parameters whose values a kept page may show.

@@ -14,6 +14,7 @@ from playwright.sync_api import Error, Locator, sync_playwright
 from playwright.sync_api import Page as PlaywrightPage
 
 from ..errors import Failure
+from ..origins import is_loopback
 from ..wire import Json
 from .errors import Obstacle
 from .page import HIDDEN, Download, Page
@@ -47,8 +48,9 @@ _FETCH = """async ([url, options, milliseconds]) => {
 
 
 class Tab:
-    def __init__(self, site: Site, page: PlaywrightPage, timeout: float) -> None:
-        self.page, self._site, self._timeout = page, site, timeout
+    def __init__(self, site: Site, page: PlaywrightPage, timeout: float, is_local: bool) -> None:
+        self.page, self._site, self.timeout = page, site, timeout
+        self._is_local = is_local  # A stand-in's pages may be real ones, that name real hosts.
         self.blocked = 0  # Requests that might have changed something.
         self._files: list[Download | PlaywrightDownload] | None = None
         self._last = Page(site, "", "")
@@ -89,7 +91,7 @@ class Tab:
 
     def fetch(self, url: str, options: Json) -> Page:
         try:
-            found = self.page.evaluate(_FETCH, [url, options, max(self._timeout, 45) * 1000])
+            found = self.page.evaluate(_FETCH, [url, options, max(self.timeout, 45) * 1000])
         except Error as error:
             self._raise_if_closed(error)
             found = None
@@ -121,8 +123,10 @@ class Tab:
     def lent_to_owner(self) -> Iterator[None]:
         self._devtools.send("Fetch.disable")
         self.page.bring_to_front()
-        yield
-        self._intercept("Request")
+        try:
+            yield
+        finally:
+            self._intercept("Request")
 
     @contextmanager
     def receiving_files(self) -> Iterator[None]:
@@ -154,6 +158,8 @@ class Tab:
 
     def _intercept(self, *stages: str) -> None:
         patterns = [{"resourceType": kind, "requestStage": s} for kind in _WATCHED for s in stages]
+        if self._is_local:
+            patterns.append({"requestStage": "Request"})
         self._devtools.send("Fetch.enable", {"patterns": patterns})
 
     def _judge(self, event: Json) -> None:
@@ -161,6 +167,8 @@ class Tab:
         with suppress(Error):  # The page has moved on.
             if "responseStatusCode" in event and self._take_file(event):
                 self._devtools.send("Fetch.fulfillRequest", request | {"responseCode": 204})
+            elif self._is_local and not is_loopback(event["request"]["url"]):
+                self._devtools.send("Fetch.failRequest", request | {"errorReason": "Aborted"})
             elif "responseStatusCode" in event or self._only_reads(event):
                 self._devtools.send("Fetch.continueRequest", request)
             else:
@@ -200,19 +208,19 @@ class Tab:
 
 
 @contextmanager
-def open_tab(site: Site, address: str, timeout: float) -> Iterator[Tab]:
+def open_tab(site: Site, address: str, timeout: float, is_local: bool) -> Iterator[Tab]:
     try:
         with sync_playwright() as playwright:
             # The first context is the lasting profile; a new one would have no cookies. The
             # browser may be the owner's own, so only our tab is closed.
             page = playwright.chromium.connect_over_cdp(address).contexts[0].new_page()
             try:
-                yield Tab(site, page, timeout)
+                yield Tab(site, page, timeout, is_local)
             finally:
                 with suppress(Error):
                     page.close()
     except Error as error:
         # Its later lines can quote the page.
         cause = re.sub(r"\S+://\S+", "an address", error.message.partition("\n")[0])[:200]
-        message = f"The browser was closed, or stopped answering ({cause}). Sync again."
+        message = f"The browser was closed, or stopped answering ({cause}). Try again."
         raise Failure("browser_stopped", message, "retry_by_runtime") from None

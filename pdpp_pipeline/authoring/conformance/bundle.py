@@ -120,6 +120,9 @@ class Bundle:
             json.dumps(self.manifest).encode(), str(self.folder / "manifest.json")
         )
 
+    def for_options(self, options: Json) -> "Bundle":
+        return Bundle(self.folder, self.parsed.for_options(options).document)
+
     def deliveries(self, relative: str) -> list[Json]:
         return _read(self.folder / relative, list[Json])
 

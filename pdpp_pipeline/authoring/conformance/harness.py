@@ -4,7 +4,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -43,7 +43,7 @@ from pdpp_pipeline.store.blobs import BlobStore
 
 USER_NAME = "pdpp-verify"
 ONE_TIME_CODE = "246810"
-_LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 _KEPT_FOLDERS = ("work", "home")  # What a connector may keep from one run to the next.
 
 
@@ -98,6 +98,8 @@ class Session:
         self.env: dict[str, str] = {}
         description = subject.description
         self.stand_in = description.stand_in if description else None
+        if description and description.verifier and subject.manifest.is_live(case.options):
+            self.stand_in = None if "base_url" in case.options else description.verifier.stand_in
 
     def advance(self) -> Step:
         """Change the source as the next step says."""
@@ -130,7 +132,13 @@ class Session:
         login: Login | None = None,
     ) -> Trial:
         """Given a `login`, a connector on a cassette is not told that this is a replay."""
-        harness, manifest = self._harness, self._subject.manifest
+        harness, manifest = self._harness, self._subject.manifest.for_options(self.options)
+        self._connection = replace(self._connection, manifest=manifest)
+        scope = [
+            s
+            for s in scope or map(wire.StreamScope, manifest.streams)
+            if s.name in manifest.streams
+        ]
         harness.runs += 1
         harness.announce(f"{self.case.name}: {purpose}")
         name = re.sub(r"\W+", "-", f"{harness.runs:03} {self.case.name} {purpose}")[:100]
@@ -142,7 +150,7 @@ class Session:
             credentials = self._pass_credentials(options, env, login or Login())
             start = wire.Start(
                 f"verify-{harness.runs}",
-                wire.Scope(scope or [wire.StreamScope(name) for name in manifest.streams]),
+                wire.Scope(scope),
                 "incremental" if state else "full_refresh",
                 state or None,
                 self._bindings(resources),
@@ -248,7 +256,7 @@ class Session:
         env = {name: value for name, value in self._environment.items() if name != "TMPDIR"}
         launch = Launch(connection.command, connection.cwd, env, {}, bindings_of(connection), [])
         return resources.enter_context(
-            browser_bindings(connection, launch, [_LOOPBACK_ONLY])
+            browser_bindings(connection, launch, [LOOPBACK_ONLY])
         ).bindings
 
     def _checked(self, options: Json) -> Json:

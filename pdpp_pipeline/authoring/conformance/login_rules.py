@@ -3,9 +3,11 @@
 import re
 
 from pdpp_pipeline.authoring.conformance.bundle import Case
+from pdpp_pipeline.authoring.conformance.case_rules import check_case
 from pdpp_pipeline.authoring.conformance.harness import Harness, Login, Session
 from pdpp_pipeline.authoring.conformance.message_rules import prompts_declared
 from pdpp_pipeline.authoring.conformance.trial import Trial
+from pdpp_pipeline.home.settings.access import BrowserLogin, login_of
 from pdpp_pipeline.protocol import messages as wire
 
 _LOGIN_CODE = re.compile(r"auth(?!or_|ors)|login|sign_?in|credential|session_expired")
@@ -45,13 +47,22 @@ def check_login(harness: Harness, used: Session, first: Trial) -> None:
         session.stand_in = verifier.stand_in or session.stand_in
         return session
 
-    trial = connection().run("no credentials", login=Login(credentials="none"))
-    required = (subject.manifest.credentials_schema or {}).get("required")
-    if verifier or required or trial.said(wire.Interaction) or _blames_login(trial):
-        shown = has_control or _blames_login(trial)
-        _check(harness, "stops_without_credentials", trial, "with no credentials", shown)
+    owner_signs_in = isinstance(login_of(subject.manifest), BrowserLogin)
+    if owner_signs_in and is_optional:  # No case has to read the site, so this run does.
+        used = connection()
+        first = used.run("signed in")
+        check_case(harness, used, first, {})
+        has_control = first.succeeded
+    if owner_signs_in and not subject.secret_names:
+        findings.not_shown("stops_without_credentials", "It takes none: the owner signs in.")
     else:
-        findings.not_shown("stops_without_credentials", "Its credentials are optional.")
+        trial = connection().run("no credentials", login=Login(credentials="none"))
+        required = (subject.manifest.credentials_schema or {}).get("required")
+        if verifier or required or trial.said(wire.Interaction) or _blames_login(trial):
+            shown = has_control or _blames_login(trial)
+            _check(harness, "stops_without_credentials", trial, "with no credentials", shown)
+        else:
+            findings.not_shown("stops_without_credentials", "Its credentials are optional.")
 
     session = connection()
     can_play = bool(

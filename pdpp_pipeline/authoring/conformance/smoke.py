@@ -66,7 +66,8 @@ def _transcript(bundle: Bundle, case: Case) -> tuple[list[str], list[str]]:
         scratch = Path(folder).resolve()
         places = {str(scratch): "{scratch}", str(bundle.folder): "{bundle}"}
         description = read_description(bundle.folder)
-        run = _run_on_stand_in if description and description.stand_in else _run_offline
+        has_stand_in = (description and description.stand_in) or bundle.parsed.is_live(case.options)
+        run = _run_on_stand_in if has_stand_in else _run_offline
         for number, (step, trial) in enumerate(run(bundle, case, scratch), 1):
             lines.append(json.dumps({"step": number, "exit_code": trial.ending.exit_code}))
             lines += [json.dumps(_normalised(m, volatile, places)) for m in trial.messages]

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pdpp_pipeline.authoring.conformance.bundle import (
     Bundle,
     BundleError,
@@ -15,6 +17,7 @@ from pdpp_pipeline.authoring.conformance.bundle import (
 )
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings import declared
+from pdpp_pipeline.home.settings.access import BrowserLogin, login_of
 from pdpp_pipeline.home.settings.connection import absolute
 from pdpp_pipeline.home.settings.options import typed, with_absolute_paths
 from pdpp_pipeline.protocol.manifest import Manifest
@@ -91,6 +94,9 @@ def load_subject(target: Target, manifest: Manifest) -> Subject:
     command, description = with_python(manifest.command), read_description(target.cwd)
     if not (target.cwd / "cases.json").exists():
         return Subject(manifest, command, target.cwd, [_given(target, manifest)], None, description)
+    if "base_url" in target.values and isinstance(login_of(manifest), BrowserLogin):
+        given = [_given(target, manifest)]
+        return Subject(manifest, command, target.cwd, given, None, _for_login_alone(description))
     if target.values or target.env:
         raise UsageError(
             f"{target.cwd} is run on its own evidence, so it takes no --set or --env."
@@ -98,6 +104,16 @@ def load_subject(target: Target, manifest: Manifest) -> Subject:
         )
     bundle = Bundle(target.cwd, manifest.document)
     return Subject(manifest, command, target.cwd, bundle.cases(), bundle, description)
+
+
+def _for_login_alone(description: Description | None) -> Description | None:
+    """With another stand-in given, the bundle's own still plays the logins that go wrong."""
+    if description is None:
+        return None
+    verifier = description.verifier
+    if verifier and verifier.options is None:
+        verifier = replace(verifier, options={}, stand_in=description.stand_in)
+    return replace(description, stand_in=None, verifier=verifier, changes=[], falls_short=[])
 
 
 def _given(target: Target, manifest: Manifest) -> Case:

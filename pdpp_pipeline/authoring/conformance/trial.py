@@ -150,7 +150,7 @@ def start_message(
     bundle: Bundle, options: Json, state: Json | None = None, scope: list[Json] | None = None
 ) -> Json:
     """START, with the options' defaults. The scope is every stream, unless one is given."""
-    manifest = bundle.parsed
+    manifest = bundle.parsed.for_options(options)
     declared = properties(manifest.options_schema)
     defaults = {name: spec["default"] for name, spec in declared.items() if "default" in spec}
     return {

@@ -149,7 +149,7 @@ def _run(harness: Harness, effort: Effort) -> None:
             return
         check_scopes(harness, full)
         check_resumes(harness, session, first, volatile, effort.resumes)
-        for name, stream in subject.manifest.streams.items():
+        for name, stream in subject.manifest.for_options(session.options).streams.items():
             if not (full.rows(name) or stream.x_pdpp_unrecognised):
                 reason = f"{session.case.name}, the main case, has no record of {name}."
                 findings.not_shown("keys_stable", reason)

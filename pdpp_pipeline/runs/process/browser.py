@@ -10,8 +10,14 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from urllib.parse import SplitResult, urlsplit
 
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home.settings.access import BrowserLogin, login_of
 from pdpp_pipeline.home.settings.connection import Connection
-from pdpp_pipeline.runs.process.chromium import CHROMIUM_VARIABLE, find_chromium, running_chromium
+from pdpp_pipeline.runs.process.chromium import (
+    CHROMIUM_VARIABLE,
+    find_chromium,
+    keep_session_cookies,
+    running_chromium,
+)
 from pdpp_pipeline.runs.process.launch import (
     Launch,
     allowed_environment,
@@ -71,6 +77,8 @@ def _browser(
             if key in launch.env
         }
         profile = browser_profile(connection)
+        if isinstance(login_of(connection.manifest), BrowserLogin):
+            flags = [*flags, *keep_session_cookies(profile)]
         return stack.enter_context(
             running_chromium(program, profile, settings.show_browser, env, flags)
         )

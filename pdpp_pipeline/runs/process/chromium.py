@@ -73,6 +73,12 @@ def arguments(profile: Path, visible: bool) -> list[str]:
     ]
 
 
+def keep_session_cookies(profile: Path) -> list[str]:
+    """The flags by which a login outlasts its window. Its tabs are dropped, so none reopens."""
+    shutil.rmtree(profile / "Default" / "Sessions", ignore_errors=True)
+    return ["--restore-last-session"]
+
+
 @contextmanager
 def running_chromium(
     program: str, profile: Path, visible: bool, env: Mapping[str, str], flags: Sequence[str] = ()
@@ -84,8 +90,9 @@ def running_chromium(
         and not (env.get("DISPLAY") or env.get("WAYLAND_DISPLAY"))
     ):
         raise UsageError(
-            "show_browser is on, but there is no screen here: DISPLAY is not set. Sync from a"
-            " desktop, or turn show_browser off in pdpp.toml."
+            "A window is needed, but there is no screen here: DISPLAY is not set. Run this on a"
+            " desktop, or use your own browser with browser_cdp_url. A sync needs no window once"
+            " show_browser is off."
         )
     _await_free(profile)
     port_file, preferences = profile / "DevToolsActivePort", profile / "Default" / "Preferences"

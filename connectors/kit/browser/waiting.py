@@ -1,0 +1,88 @@
+"""Waiting until a page is understood, and keeping one that never is."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn, TypeVar
+
+from ..run import Run
+from ..spans import span
+from .errors import NOT_UNDERSTOOD, Missing, Obstacle, PageError
+from .kept import KeptPages
+from .pace import Pacer
+from .page import Page
+
+if TYPE_CHECKING:
+    from .tab import Tab
+
+_T = TypeVar("_T")
+_POLL_SECONDS = 0.1
+_GRACE = (
+    3  # In multiples of the pace: how long a sign-in or a challenge may take to pass by itself.
+)
+
+
+class Waiter:
+    def __init__(self, run: Run, tab: "Tab", pacer: Pacer, may_ask_about_unknown: bool) -> None:
+        self.address = ""  # What was last asked for.
+        self.secrets: set[str] = set()
+        self._run, self._tab, self._pacer = run, tab, pacer
+        self._kept = KeptPages(run.work_dir)
+        self._may_ask_about_unknown = may_ask_about_unknown
+
+    def until(
+        self, kind: str, reader: Callable[[Page], _T], *, is_pure: bool = True, patience: int = 1
+    ) -> _T:
+        """A reader that `is_pure` is not given the same page twice."""
+        deadline = time.monotonic() + self._tab.timeout * patience
+        tried, obstacle, obstacle_since = None, None, 0.0
+        error: Exception = Missing(kind)
+        while True:
+            is_late = time.monotonic() > deadline
+            page = self._tab.snapshot()
+            if page and (page is not tried or not is_pure):
+                # The owner's own data may hold any words, so those count only on a strange page.
+                tried, before, obstacle = page, obstacle, page.obstacle(by_text=False)
+                if obstacle is None:
+                    try:
+                        return self.understood(kind, reader(page))
+                    except NOT_UNDERSTOOD as raised:
+                        error, obstacle = raised, page.obstacle()
+                obstacle_since = obstacle_since if obstacle == before else time.monotonic()
+            has_lasted = time.monotonic() - obstacle_since >= _GRACE * self._pacer.seconds
+            if obstacle and (is_late or has_lasted):
+                raise Obstacle(obstacle)
+            if is_late:
+                self.give_up(kind, tried, error)
+            self._pacer.pause(_POLL_SECONDS)
+
+    def understood(self, kind: str, value: _T) -> _T:
+        self._kept.drop(kind, self.address)
+        return value
+
+    def give_up(self, kind: str, page: Page | None, error: Exception) -> NoReturn:
+        if page is None:
+            raise Obstacle("outage")
+        is_known = "signed_in" not in page.site.selectors or page.shows("signed_in")
+        if not is_known and self._may_ask_about_unknown:
+            self._may_ask_about_unknown = False
+            raise Obstacle("unknown")
+        self.keep(kind, page, "selector_missing" if is_known else "unknown_page", error)
+
+    def keep(self, kind: str, page: Page, code: str, error: Exception) -> NoReturn:
+        """Other errors than `Missing` are not quoted, since they may hold the owner's data."""
+        missing = error if isinstance(error, Missing) else None
+        selector = page.site.describe(missing.selector) if missing else None
+        problem = (
+            f"nothing was found for {selector}"
+            if selector
+            else f"its reader stopped on a {type(error).__name__}"
+        )
+        secrets = [*self.secrets, *self._tab.cookies()]
+        path = self._kept.keep(kind, self.address, page, problem, secrets)
+        message = (
+            f"{self._run.manifest['display_name']} gave something other than the expected {kind}:"
+            f" {problem}. It is kept as {path.name}; `pdpp pages {self._run.work_dir.name}` tries"
+            " the connector on it offline."
+        )
+        with span("connector.page.read", "decode", {"pdpp.selector": selector}):
+            raise PageError(code, message, partial=missing and missing.partial) from None

@@ -1,0 +1,30 @@
+"""A history that a site lists by year."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from ..run import Run
+
+
+def period_of(year: int) -> dict[str, str]:
+    return {"since": f"{year}-01-01T00:00:00Z", "until": f"{year + 1}-01-01T00:00:00Z"}
+
+
+def years_asked(run: Run, stream: str, listed: Collection[int]) -> list[int]:
+    """Those that the run's time range touches, newest first. A frozen year is not asked for."""
+    since, until = run.streams[stream].since, run.streams[stream].until
+    return [
+        year
+        for year in sorted(listed, reverse=True)
+        if not (since and since >= datetime(year + 1, 1, 1, tzinfo=UTC))
+        and not (until and until <= datetime(year, 1, 1, tzinfo=UTC))
+    ]
+
+
+def cover_unlisted(run: Run, stream: str, listed: Collection[int]) -> None:
+    """The list of years is the site's word that no other year holds anything."""
+    run.covered_period(stream, {"until": period_of(min(listed))["since"]})
+    for year in range(min(listed), max(listed)):
+        if year not in listed:
+            run.covered_period(stream, period_of(year))
+    run.covered_period(stream, {"since": period_of(max(listed))["until"]})
