@@ -12,8 +12,7 @@ from .blobs import Blobs
 from .errors import Failure, Hint
 from .scope import Key, StreamScope, canonical
 from .spans import note_handled_error
-from .times import parse_instant
-from .wire import Json, Total, Wire, encode, present
+from .wire import Encoded, Json, Total, Wire, encode, present
 
 _TOTALS_PER_MESSAGE = 1000
 _LIVE = "x_pdpp_live"
@@ -60,7 +59,7 @@ class Run:
             data = narrowed
         self._wire.record(scope.encoded_name, encode(scope.key_of(data)), encode(data))
 
-    def emit_encoded(self, stream: str, key: bytes, data: bytes) -> None:
+    def emit_encoded(self, stream: str, key: Encoded, data: Encoded) -> None:
         """`emit`, for a key and a record that are JSON already."""
         scope = self._scopes[stream]
         if scope.whole:
@@ -140,15 +139,10 @@ class Run:
     ) -> None:
         """The source gave all of `period`. Its `totals` are stated if the run takes all of it."""
         scope = self._scopes[stream]
-        if not scope.wanted or scope.resources or scope.fields:
-            return
-        since, until = parse_instant(period.get("since")), parse_instant(period.get("until"))
-        is_cut = (scope.since and not (since and since >= scope.since)) or (
-            scope.until and not (until and until <= scope.until)
-        )
-        self._totals += () if is_cut else totals
-        covered = [{"stream": stream, "time_range": period}]
-        self._wire.send("PROGRESS", message=f"Covered a period of {stream}", covered=covered)
+        if scope.takes_whole_records:
+            self._totals += totals if scope.holds(period) else ()
+            covered = [{"stream": stream, "time_range": period}]
+            self._wire.send("PROGRESS", message=f"Covered a period of {stream}", covered=covered)
 
     def left_out(self, stream: str, reason: str, count: int = 1) -> None:
         """Count what is omitted on purpose. It is shown, and is no gap."""
@@ -156,9 +150,17 @@ class Run:
             self._left_out[stream, reason] += count
 
     def total(self, total: Total) -> None:
-        """State a figure of the source's. A narrowed run cannot meet one, and states none."""
-        scope = self._scopes[total.stream]
-        if scope.whole or (scope.wanted and total.withdrawn):
+        """State a figure of the source's. A narrowed run cannot meet one, and states none.
+
+        With frozen years every run of a live mode is narrowed by time. It states the figures that
+        lie within its range, and withdraws those that it could outdate.
+        """
+        scope, period = self._scopes[total.stream], total.period or {}
+        is_stated = scope.whole or (scope.wanted and total.withdrawn)
+        if not is_stated and self.options.get("live") and scope.takes_whole_records:
+            is_stated = scope.touches(period)
+            total = msgspec.structs.replace(total, withdrawn=not scope.holds(period))
+        if is_stated:
             self._totals.append(total)
             if len(self._totals) >= _TOTALS_PER_MESSAGE:
                 self._send_totals()

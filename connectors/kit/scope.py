@@ -1,6 +1,6 @@
 """One stream of the manifest, and what START asks of it."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from .errors import Failure
 from .times import parse_instant
@@ -32,6 +32,24 @@ class StreamScope:
         self.narrowed = bool(self.since or self.until or self.resources or self.fields)
         # Only a run that takes the whole stream may move its cursor or state its totals.
         self.whole = self.wanted and not self.narrowed
+        self.takes_whole_records = self.wanted and not (self.resources or self.fields)
+
+    def holds(self, period: dict[str, str]) -> bool:
+        """Whether all of a period, `{since, until}`, lies in the time range."""
+        since, until = self._ends(period)
+        return not (self.since and since < self.since) and not (self.until and until > self.until)
+
+    def touches(self, period: dict[str, str]) -> bool:
+        since, until = self._ends(period)
+        return not (self.since and until <= self.since) and not (self.until and since >= self.until)
+
+    def _ends(self, period: dict[str, str]) -> tuple[datetime, datetime]:
+        """A period of another field could hold any record."""
+        ends = period if period.get("field", self._time_field) == self._time_field else {}
+        return (
+            parse_instant(ends.get("since")) or datetime.min.replace(tzinfo=UTC),
+            parse_instant(ends.get("until")) or datetime.max.replace(tzinfo=UTC),
+        )
 
     def _bound(self, text: object) -> datetime | None:
         moment = parse_instant(text)

@@ -49,11 +49,12 @@ def browse(
     *,
     check_account: Callable[[Browser], None] | None = None,
     owner: type[Owner] = Owner,
-) -> None:
-    """Check the session and the account, and call `read`.
+) -> bool:
+    """Check the session and the account, and call `read`. Returns whether it came to that.
 
     A `Failure` fails the run at its end, so the caller can still publish what was read.
     """
+    is_inside = False
     try:
         if not (find_spec("playwright") and find_spec("bs4")):
             raise Failure("tool_missing", _INSTALL)
@@ -70,11 +71,13 @@ def browse(
             if check_account:
                 browser.check_account = partial(check_account, browser)
             browser.start()
+            is_inside = True
             read(browser)
             if tab.blocked:
                 run.progress(f"Held back {tab.blocked} requests that might have changed something")
     except Failure as failure:
         run.fail_later(failure)
+    return is_inside
 
 
 @contextmanager

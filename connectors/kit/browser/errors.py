@@ -24,12 +24,13 @@ _WORDS = {
 class Missing(Exception):
     """Raised by a reader: the page lacks what `selector` finds, so far.
 
-    `partial` is what could be read in spite of that.
+    `partial` is what could be read in spite of that. If it `is_enough`, it is the result once the
+    wait is over, as for a table that stays empty.
     """
 
-    def __init__(self, selector: str, partial: Any = None) -> None:
+    def __init__(self, selector: str, partial: Any = None, *, is_enough: bool = False) -> None:
         super().__init__(selector)
-        self.selector, self.partial = selector, partial
+        self.selector, self.partial, self.is_enough = selector, partial, is_enough
 
 
 # What a reader raises for a page or a reply of another shape.

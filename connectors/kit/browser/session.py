@@ -105,6 +105,10 @@ class Browser:
 
         return self._waiter.until(kind, read)
 
+    def until(self, kind: str, reader: Callable[[Page], _T]) -> _T:
+        """`wait`, with a reader of your own."""
+        return self._waiter.until(kind, reader)
+
     def wait_for(self, *names: str) -> str:
         """Wait until the page shows one of these selectors, and say which."""
         return self._waiter.until(names[0], lambda page: _shown(page, names))
@@ -142,9 +146,9 @@ class Browser:
         is_wanted: Callable[[bytes], bool],
         *,
         within: "Locator | None" = None,
-        otherwise: Sequence[str] = (),
+        otherwise: Callable[[Page], str | None] = lambda _: None,
     ) -> Download | str:
-        """Press a control and take its file; or give the one of `otherwise` that shows instead."""
+        """Press a control and take its file; or give what `otherwise` finds on the page instead."""
         unwanted: list[Download] = []
 
         def outcome(page: Page) -> Download | str:
@@ -154,7 +158,9 @@ class Browser:
                 unwanted.append(file)
             if unwanted:
                 self._reject(unwanted[-1])
-            return _shown(page, otherwise) if any(map(page.shows, otherwise)) else _no_file(name)
+            if (instead := otherwise(page)) is None:
+                raise Missing(f"a file from the control {name}")
+            return instead
 
         with self.tab.receiving_files():
             self.click(name, within)
@@ -230,10 +236,6 @@ def _shown(page: Page, names: Sequence[str]) -> str:
     if (found := next(filter(page.shows, names), None)) is None:
         raise Missing(names[0])
     return found
-
-
-def _no_file(control: str) -> NoReturn:
-    raise Missing(f"a file from the control {control}")
 
 
 def _raise_if_passing(status: int, headers: Mapping[str, str]) -> None:

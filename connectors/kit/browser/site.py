@@ -24,6 +24,8 @@ class Site:
     identify: Callable[["Browser"], Iterable[str]] | None = None
     # For a connector of your own that types a stored password. False: it has none to try.
     sign_in: Callable[["Browser"], bool] | None = None
+    # Scripts add a list's rows bit by bit, so a page counts as read only once it has settled.
+    fills_gradually: bool = False
     pace_seconds: float = 1.0  # The option of that name replaces it.
     read_only_posts: Sequence[str] = ()  # Patterns of the paths where a POST only reads.
     public_parameters: Sequence[str] = ()  # Query parameters whose values a kept page may show.

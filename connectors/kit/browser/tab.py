@@ -2,6 +2,7 @@
 
 import base64
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from email.message import Message
@@ -10,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from playwright.sync_api import Download as PlaywrightDownload
-from playwright.sync_api import Error, Locator, sync_playwright
+from playwright.sync_api import Error, Locator, Request, sync_playwright
 from playwright.sync_api import Page as PlaywrightPage
 
 from ..errors import Failure
@@ -18,33 +19,12 @@ from ..origins import is_loopback
 from ..wire import Json
 from .errors import Obstacle
 from .page import HIDDEN, Download, Page
+from .scripts import FETCH, SNAPSHOT
 from .site import Site
 
 _WATCHED = ("Document", "XHR", "Fetch")
+_LONG_POLL_SECONDS = 10  # A call that lasts longer is not waited for.
 _NO_FILE = re.compile(r"html|json|script|css|^image/|^font/")
-# A copy of the page with open shadow roots in place, and without the text of scripts.
-_SNAPSHOT = """mark => {
-  if (document.readyState == "loading") return null;
-  const inert = document.implementation.createHTMLDocument();
-  const copy = (node, isShown) => {
-    const made = inert.importNode(node, false);
-    if (node.nodeType != Node.ELEMENT_NODE || ["script", "style"].includes(node.localName))
-      return made;
-    const style = isShown && node != document.head && getComputedStyle(node);
-    isShown = style && style.display != "none" && style.visibility != "hidden";
-    if (style && !isShown) made.setAttribute(mark, "");
-    for (const child of [...node.shadowRoot?.childNodes ?? [], ...node.childNodes])
-      if (child.nodeType != Node.COMMENT_NODE) made.append(copy(child, isShown));
-    return made;
-  };
-  return [location.href, copy(document.documentElement, true).outerHTML];
-}"""
-_FETCH = """async ([url, options, milliseconds]) => {
-  try {
-    const reply = await fetch(url, {...options, signal: AbortSignal.timeout(milliseconds)});
-    return [reply.url, await reply.text(), reply.status, Object.fromEntries(reply.headers)];
-  } catch { return null; }
-}"""
 
 
 class Tab:
@@ -55,12 +35,21 @@ class Tab:
         self._files: list[Download | PlaywrightDownload] | None = None
         self._last = Page(site, "", "")
         page.set_default_timeout(timeout * 1000)
+        self._awaited: dict[Request, float] = {}  # The calls of the page's scripts, and since when.
+        if site.fills_gradually:
+            page.on("request", self._note_request)
+            page.on("requestfinished", self._note_reply)
+            page.on("requestfailed", self._note_reply)
         page.on("download", self._note_download)
         page.on("popup", lambda popup: popup.on("download", self._note_download))
         # Playwright's own routing would turn off the browser's cache, and cost the site more.
         self._devtools = page.context.new_cdp_session(page)
         self._devtools.on("Fetch.requestPaused", self._judge)
         self._intercept("Request")
+
+    @property
+    def is_busy(self) -> bool:
+        return any(time.monotonic() - t < _LONG_POLL_SECONDS for t in self._awaited.values())
 
     def go(self, url: str) -> tuple[int, dict[str, str]]:
         """The reply's status and headers."""
@@ -81,7 +70,7 @@ class Tab:
     def snapshot(self) -> Page | None:
         """None while a page loads. An unchanged page gives the same object again."""
         try:
-            found = self.page.evaluate(_SNAPSHOT, HIDDEN)
+            found = self.page.evaluate(SNAPSHOT, HIDDEN)
         except Error as error:
             self._raise_if_closed(error)
             return None
@@ -91,7 +80,7 @@ class Tab:
 
     def fetch(self, url: str, options: Json) -> Page:
         try:
-            found = self.page.evaluate(_FETCH, [url, options, max(self.timeout, 45) * 1000])
+            found = self.page.evaluate(FETCH, [url, options, max(self.timeout, 45) * 1000])
         except Error as error:
             self._raise_if_closed(error)
             found = None
@@ -151,6 +140,13 @@ class Tab:
         except (Error, OSError):
             raise Obstacle("outage") from None
         return Download(file.suggested_filename, content)
+
+    def _note_request(self, request: Request) -> None:
+        if request.resource_type in ("xhr", "fetch"):
+            self._awaited[request] = time.monotonic()
+
+    def _note_reply(self, request: Request) -> None:
+        self._awaited.pop(request, None)
 
     def _note_download(self, download: PlaywrightDownload) -> None:
         if self._files is not None:

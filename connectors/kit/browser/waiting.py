@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
 
 from ..run import Run
 from ..spans import span
@@ -44,16 +44,34 @@ class Waiter:
                 tried, before, obstacle = page, obstacle, page.obstacle(by_text=False)
                 if obstacle is None:
                     try:
-                        return self.understood(kind, reader(page))
+                        read = self._settled if is_pure and page.site.fills_gradually else _at_once
+                        return self.understood(kind, read(reader, page))
                     except NOT_UNDERSTOOD as raised:
                         error, obstacle = raised, page.obstacle()
                 obstacle_since = obstacle_since if obstacle == before else time.monotonic()
             has_lasted = time.monotonic() - obstacle_since >= _GRACE * self._pacer.seconds
             if obstacle and (is_late or has_lasted):
                 raise Obstacle(obstacle)
+            if is_late and isinstance(error, Missing) and error.is_enough:
+                return self.understood(kind, cast("_T", error.partial))
             if is_late:
                 self.give_up(kind, tried, error)
             self._pacer.pause(_POLL_SECONDS)
+
+    def _settled(self, reader: Callable[[Page], _T], page: Page) -> _T:
+        """The value, once no script awaits a reply and a further look shows the same."""
+        value, deadline = reader(page), time.monotonic() + self._tab.timeout
+        while time.monotonic() < deadline:
+            was_busy = self._tab.is_busy
+            self._pacer.pause(_POLL_SECONDS)
+            before, later = value, self._tab.snapshot()
+            if later is None:
+                raise Missing("a page that stays")
+            if later is not page:
+                page, value = later, reader(later)
+            if value == before and not (was_busy or self._tab.is_busy):
+                break
+        return value
 
     def understood(self, kind: str, value: _T) -> _T:
         self._kept.drop(kind, self.address)
@@ -86,3 +104,7 @@ class Waiter:
         )
         with span("connector.page.read", "decode", {"pdpp.selector": selector}):
             raise PageError(code, message, partial=missing and missing.partial) from None
+
+
+def _at_once(reader: Callable[[Page], _T], page: Page) -> _T:
+    return reader(page)

@@ -1,7 +1,6 @@
 """A history that a site lists by year."""
 
 from collections.abc import Collection
-from datetime import UTC, datetime
 
 from ..run import Run
 
@@ -12,13 +11,8 @@ def period_of(year: int) -> dict[str, str]:
 
 def years_asked(run: Run, stream: str, listed: Collection[int]) -> list[int]:
     """Those that the run's time range touches, newest first. A frozen year is not asked for."""
-    since, until = run.streams[stream].since, run.streams[stream].until
-    return [
-        year
-        for year in sorted(listed, reverse=True)
-        if not (since and since >= datetime(year + 1, 1, 1, tzinfo=UTC))
-        and not (until and until <= datetime(year, 1, 1, tzinfo=UTC))
-    ]
+    scope = run.streams[stream]
+    return [year for year in sorted(listed, reverse=True) if scope.touches(period_of(year))]
 
 
 def cover_unlisted(run: Run, stream: str, listed: Collection[int]) -> None:
