@@ -6,7 +6,7 @@ from ..kit import Index
 from ..kit.packs import packed_row
 
 VERSION = 2
-PAGE_BYTES = 4096
+PAGE_BYTES = 1024
 _SINCE_1 = """
 -- Each conversation and share, with the stamp of the newest export or live list that held it.
 CREATE TABLE sightings (
