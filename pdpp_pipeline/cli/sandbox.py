@@ -7,7 +7,9 @@ import sys
 import click
 
 from pdpp_pipeline.cli.common import current_home, home_option, say
-from pdpp_pipeline.home.web_address import DEFAULT_PORT, entry_url
+from pdpp_pipeline.home.web_address import DEFAULT_PORT, entry_url, open_in_browser
+
+browser_option = click.option("--no-browser", is_flag=True, help="Do not open the browser.")
 
 
 @click.command()
@@ -19,12 +21,13 @@ from pdpp_pipeline.home.web_address import DEFAULT_PORT, entry_url
     help="0 finds a free one.",
 )
 @click.option("--address", is_flag=True, help="Only print the address, with its token.")
+@browser_option
 @home_option
-def sandbox(port: int, address: bool) -> None:
-    """Serve the sandbox page on loopback, until Ctrl-C.
+def sandbox(port: int, address: bool, no_browser: bool) -> None:
+    """Open your data in the browser, without Dagster, until Ctrl-C.
 
-    It shows data health, traces, why a field is null, and runs in progress. `pdpp up` starts it
-    too.
+    The pages are on loopback: search, threads, the timeline, people, money and data health.
+    `pdpp up` serves them too.
     """
     home = current_home()
     if address:
@@ -33,9 +36,11 @@ def sandbox(port: int, address: bool) -> None:
 
     def announce(port: int) -> None:
         if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):  # No token goes into a log.
-            say(f"The sandbox page is up. `pdpp sandbox --port {port} --address` says where.")
+            say(f"Your pages are up. `pdpp sandbox --port {port} --address` says where.")
         else:
-            say(f"The sandbox page is at {entry_url(home, port)}")
+            say(f"Your pages are at {entry_url(home, port)}")
+        if not no_browser:
+            open_in_browser(home, port)
 
     from pdpp_pipeline.web.server import serve
 

@@ -4,6 +4,11 @@ import hmac
 import json
 import os
 import secrets
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -16,13 +21,46 @@ LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 3001
 SIGNATURE = "summary"
 PORT_VARIABLE = "PDPP_SANDBOX_PORT"
+DAGSTER_PORT_VARIABLE = "PDPP_DAGSTER_PORT"
 # A browser sends a cookie to every port of a host. The path keeps ours from Dagster and the rest.
 ROOT = "/pdpp"
+_SECONDS_TO_LISTEN = 60
 
 
 def entry_url(home: Home, port: int) -> str:
     """With the token, so it is for the owner's terminal alone. It holds until the server stops."""
     return f"http://{LOOPBACK}:{port}{ROOT}/?token={token_of(home, port)}"
+
+
+def ticket_of(token: str, nonce: str) -> str:
+    """Stands in for the token once. Other users of a machine can see a browser's arguments."""
+    digest = hmac.new(token.encode(), nonce.encode(errors="replace"), "sha256").hexdigest()
+    return f"{nonce}.{digest}"
+
+
+def open_in_browser(home: Home, port: int) -> None:
+    """In the background, once the pages answer, if the owner is at a terminal with a display."""
+    has_display = sys.platform == "darwin" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY")))
+    if has_display and sys.stdout.isatty():
+        ticket = ticket_of(token_of(home, port), secrets.token_hex(8))
+        threading.Thread(target=_open_when_listening, args=(port, ticket), daemon=True).start()
+
+
+def _open_when_listening(port: int, ticket: str) -> None:
+    import webbrowser
+
+    deadline = time.monotonic() + _SECONDS_TO_LISTEN
+    while time.monotonic() < deadline:
+        with suppress(OSError), socket.create_connection((LOOPBACK, port)):
+            webbrowser.open(f"http://{LOOPBACK}:{port}{ROOT}/?token={ticket}")
+            return
+        time.sleep(0.2)
+
+
+def dagster_url() -> str | None:
+    """Known only in a process that `pdpp up` started."""
+    port = os.environ.get(DAGSTER_PORT_VARIABLE)
+    return f"http://{LOOPBACK}:{port}/" if port else None
 
 
 def page_url(home: Home, connection: str, stream: str | None = None) -> str:

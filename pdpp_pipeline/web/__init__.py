@@ -1,1 +1,1 @@
-"""The sandbox page: data health, traces, null fields and runs in progress, in a browser."""
+"""The pages in a browser: the owner's data to read, and its health, traces and runs."""

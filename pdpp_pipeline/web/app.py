@@ -13,6 +13,7 @@ from starlette.staticfiles import StaticFiles
 from pdpp_pipeline.errors import PdppError, UsageError, explain
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.web_address import ROOT
+from pdpp_pipeline.web import owner
 from pdpp_pipeline.web.guard import GUEST_ROOT, Guard
 from pdpp_pipeline.web.live import LivePages
 from pdpp_pipeline.web.pages import Pages
@@ -25,7 +26,8 @@ def make_app(home: Home, port: int, token: str) -> Starlette:
     pages, live = Pages(home), LivePages(home)
     stylesheet = Route("/style.css", lambda _: FileResponse(_STATIC / "style.css"))
     routes = [
-        Route("/", pages.overview),
+        *owner.ROUTES,
+        Route("/health", pages.overview),
         Route("/connections/{name}", pages.connection),
         Route("/connections/{name}/streams/{stream}", pages.stream),
         Route("/connections/{name}/streams/{stream}/why-null", pages.why_null),
@@ -44,11 +46,13 @@ def make_app(home: Home, port: int, token: str) -> Starlette:
         Route("/runs/{run_id}", pages.summary),
         stylesheet,
     ]
-    return Starlette(
+    app = Starlette(
         routes=[Mount(ROOT, routes=routes), Mount(GUEST_ROOT + ROOT, routes=guest_routes)],
         middleware=[Middleware(Guard, home=home, port=port, token=token)],
         exception_handlers=dict.fromkeys((PdppError, OSError, HTTPException), _error_page),
     )
+    app.state.home = home
+    return app
 
 
 def _error_page(_: Request, error: Exception) -> Response:

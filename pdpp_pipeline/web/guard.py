@@ -13,13 +13,13 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp
 
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.home.web_address import LOOPBACK, ROOT, SIGNATURE, signature_of
+from pdpp_pipeline.home.web_address import LOOPBACK, ROOT, SIGNATURE, signature_of, ticket_of
 
 GUEST_ROOT = "/guest"  # Outside ROOT, so only the guard can route a request there.
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self';"
-        " img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        " img-src 'self' data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -32,12 +32,13 @@ class Guard(BaseHTTPMiddleware):
     def __init__(self, app: ASGIApp, home: Home, port: int, token: str) -> None:
         super().__init__(app)
         self._port, self._token, self._cookie = port, token, f"pdpp_sandbox_{port}"
-        self._home = home
+        self._home, self._used_tickets = home, set[str]()
         self._hosts = {f"{LOOPBACK}:{port}", f"localhost:{port}"}
 
     async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
         response = self._intercept(request) or await call_next(request)
-        response.headers.update(_HEADERS)
+        for name, value in _HEADERS.items():
+            response.headers.append(name, value)  # A response's own policy only adds to ours.
         return response
 
     def _intercept(self, request: Request) -> Response | None:
@@ -49,7 +50,8 @@ class Guard(BaseHTTPMiddleware):
             return PlainTextResponse("This page takes no request from another page.", 403)
         if not request.url.path.startswith(f"{ROOT}/"):
             return RedirectResponse(f"{ROOT}/", 303)
-        if only_reads and self._is_token(request.query_params.get("token")):
+        given = request.query_params.get("token")
+        if only_reads and (self._is_token(given) or self._takes_ticket(given)):
             return self._exchange_for_cookie(request)
         if self._is_token(request.cookies.get(self._cookie)):
             return None
@@ -72,6 +74,13 @@ class Guard(BaseHTTPMiddleware):
 
     def _is_token(self, text: str | None) -> bool:
         return _equal(text, self._token)
+
+    def _takes_ticket(self, text: str | None) -> bool:
+        nonce = (text or "").partition(".")[0]
+        if nonce in self._used_tickets or not _equal(text, ticket_of(self._token, nonce)):
+            return False
+        self._used_tickets.add(nonce)
+        return True
 
     def _exchange_for_cookie(self, request: Request) -> Response:
         """So the token leaves the address bar, and is in no link that gets copied."""

@@ -22,7 +22,8 @@ from pdpp_pipeline.runs.process.control import (
 )
 from pdpp_pipeline.store.ledger.database import open_ledger
 from pdpp_pipeline.store.ledger.runs import latest_runs
-from pdpp_pipeline.web.rendering import live_path, render
+from pdpp_pipeline.web.links import live_path
+from pdpp_pipeline.web.rendering import render
 
 _FIELD = "field:"
 _EVENTS = 50
@@ -59,7 +60,7 @@ class LivePages:
         )
 
     async def answer(self, request: Request) -> Response:
-        name, form = request.path_params["name"], await _form_of(request)
+        name, form = request.path_params["name"], await form_of(request)
         try:
             await run_in_threadpool(self._pass_on, name, form)
         except UsageError as error:
@@ -68,7 +69,7 @@ class LivePages:
 
     async def answer_as_guest(self, request: Request) -> Response:
         """A restart revokes the token. The prompt's id, which only the owner saw, stands in."""
-        name, form = request.path_params["name"], await _form_of(request)
+        name, form = request.path_params["name"], await form_of(request)
         try:
             if form.get("prompt_id"):
                 await run_in_threadpool(self._pass_on, name, form)
@@ -94,7 +95,7 @@ class LivePages:
             self._taken[name] = digest
 
 
-async def _form_of(request: Request) -> dict[str, str]:
+async def form_of(request: Request) -> dict[str, str]:
     return dict(parse_qsl((await request.body()).decode(errors="replace")))
 
 

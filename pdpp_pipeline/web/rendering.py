@@ -1,10 +1,10 @@
-"""Templates, and the links between pages. Everything that a template prints is escaped."""
+"""Templates. Everything that one prints is escaped."""
 
 import json
+import zlib
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
 import jinja2
 from markupsafe import Markup, escape
@@ -12,24 +12,11 @@ from starlette.responses import HTMLResponse
 
 from pdpp_pipeline.checks.health import percent
 from pdpp_pipeline.home.text import counted, printable
-from pdpp_pipeline.home.web_address import ROOT, page_path, run_path
+from pdpp_pipeline.home.web_address import ROOT, dagster_url
+from pdpp_pipeline.joins.payments.answers import money
+from pdpp_pipeline.web import links, periods
 
-
-def trace_path(run_id: str, offset: int, field: str | None = None) -> str:
-    query = {"at": offset} if field is None else {"at": offset, "field": field}
-    return f"{run_path(run_id)}/trace?{urlencode(query)}"
-
-
-def diagnosis_path(run_id: str, check: str, stream: str) -> str:
-    return f"{run_path(run_id)}?{urlencode({'check': check, 'stream': stream})}"
-
-
-def null_path(connection: str, stream: str, field: str) -> str:
-    return f"{page_path(connection, stream)}/why-null?{urlencode({'field': field})}"
-
-
-def live_path(connection: str) -> str:
-    return f"{page_path(connection)}/live"
+COLOURS = 10  # style.css has the classes c0 to c9.
 
 
 def _prose(text: str) -> Markup:
@@ -42,7 +29,12 @@ def _prose(text: str) -> Markup:
 
 
 def _plain(value: Any) -> Any:
-    return printable(value) if type(value) is str else value
+    return printable(value.replace("\r\n", "\n")) if type(value) is str else value
+
+
+def _initials(name: str) -> str:
+    words = [word for word in name.partition("@")[0].split() if word[0].isalnum()]
+    return "".join(word[0] for word in (words[:1] + words[1:][-1:])).upper() or "?"
 
 
 _templates = jinja2.Environment(
@@ -54,15 +46,19 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {
-    link.__name__: link
-    for link in (page_path, run_path, trace_path, diagnosis_path, null_path, live_path, counted)
+    function.__name__: function for function in (*links.FOR_TEMPLATES, counted, dagster_url, money)
 }
 _templates.globals["root"] = ROOT
 _templates.filters |= {
+    "colour": lambda name: f"c{zlib.crc32(name.encode(errors='replace')) % COLOURS}",
+    "day": lambda moment, short=True: periods.title_of(str(moment)[: periods.DAY], short),
+    "initials": _initials,
     "json": partial(json.dumps, ensure_ascii=False),
     "number": "{:,}".format,
     "percent": percent,
+    "period": periods.title_of,
     "prose": _prose,
+    "sentence": lambda text: f"{text[:1].upper()}{text[1:]}.",
     "when": lambda moment: f"{moment.astimezone():%Y-%m-%d %H:%M}" if moment else "",
 }
 

@@ -30,8 +30,9 @@ async function follow() {
 
 // Without leaving the page, so that what was typed is still there if it is not taken.
 async function send(event) {
-  event.preventDefault();
   const form = event.target;
+  if (!form.closest("#prompt")) return;
+  event.preventDefault();
   const body = new URLSearchParams(new FormData(form, event.submitter));
   const fields = form.querySelector("fieldset");
   fields.disabled = true;

@@ -1,0 +1,114 @@
+"""The home page: a search box, the years at a glance, and what needs the owner."""
+
+from dataclasses import dataclass
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from pdpp_pipeline.checks.audit import audited
+from pdpp_pipeline.checks.connection_health import ConnectionHealth, health_of_all
+from pdpp_pipeline.checks.findings import Finding
+from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.home.text import counted
+from pdpp_pipeline.home.web_address import page_path, run_path
+from pdpp_pipeline.joins.tables import Joined
+from pdpp_pipeline.reading.browsing import browsing
+from pdpp_pipeline.store.journal import read_journal
+from pdpp_pipeline.store.ledger.database import open_ledger
+from pdpp_pipeline.store.ledger.runs import last_sequence
+from pdpp_pipeline.store.stored_stream import StoredStream
+from pdpp_pipeline.web import charts
+from pdpp_pipeline.web.links import link, live_path
+from pdpp_pipeline.web.owner.common import by_day, home_of, show
+from pdpp_pipeline.web.owner.matches import count_doubts
+
+_LATEST_EVENTS, _LATEST_ENTRIES = 60, 6
+_MOST_FINDINGS = 3  # Of one connection.
+_audits: dict[str, tuple[object, list[Finding]]] = {}
+
+
+@dataclass(frozen=True)
+class Need:
+    tone: str  # error, warn, or empty.
+    subject: str
+    text: str
+    link: str
+    action: str
+    next_step: str | None = None
+
+
+def page(request: Request) -> Response:
+    joined = Joined(home_of(request))
+    healths = health_of_all(joined.home, audit=_remembered_audit)
+    with browsing(joined) as browser:
+        by_month = browser.counts("month")
+        until_now = (None, system_clock())
+        latest = browser.events(until_now, _LATEST_EVENTS, newest_first=True).events
+    needs = [need for health in healths for need in _needs_of(health)]
+    needs += [Need("warn", "", text, link("health"), "Details") for text in joined.problems]
+    if doubts := count_doubts(joined):
+        text = f"{doubts:,} {'match is' if doubts == 1 else 'matches are'} only likely."
+        needs.append(Need("", "", text, link("matches"), "Confirm or reject"))
+    chart = by_month and charts.column_chart(
+        *charts.over_all_time(by_month),
+        joined.gaps(["timeline"]),
+        lambda period: link("timeline", on=period),
+        describe=lambda count: counted(count, "event"),
+    )
+    return show(
+        "home",
+        request,
+        joined,
+        healths=healths,
+        needs=sorted(needs, key=lambda need: ("error", "warn", "").index(need.tone)),
+        chart=chart,
+        months=sorted(by_month),
+        events=sum(sum(counts.values()) for counts in by_month.values()),
+        latest=[entry for _, entries in by_day(latest) for entry in entries][:_LATEST_ENTRIES],
+    )
+
+
+def _needs_of(health: ConnectionHealth) -> list[Need]:
+    name, needs = health.name, []
+    for kind, text in health.notices:
+        if kind == "waiting":
+            needs.append(Need("warn", name, text, live_path(name), "Answer it"))
+        elif kind in ("failed", "paused") and health.last_run:
+            cause = run_path(health.last_run.run_id)
+            needs.append(Need("error", name, text, cause, "See the cause"))
+        else:
+            tone = "" if kind == "note" else "error"
+            needs.append(Need(tone, name, text, link("health"), "Details"))
+    if health.state == "running":
+        needs.append(Need("", name, "A run is in progress.", live_path(name), "Watch it"))
+    elif health.state == "cancelled":
+        text = f"Its last run was cancelled. `pdpp sync {name}` goes on from there."
+        needs.append(Need("warn", name, text, page_path(name), "Details"))
+    elif health.state == "never synced":
+        text = f"It has never run. `pdpp sync {name}` collects it."
+        return [*needs, Need("warn", name, text, page_path(name), "Details")]
+    failing = sorted((f for f in health.findings if not f.passed), key=lambda f: f.rank)
+    distinct = list({f.message: f for f in reversed(failing)}.values())
+    distinct.sort(key=failing.index)
+    for f in distinct[:_MOST_FINDINGS]:
+        details = f"{page_path(name, f.stream)}#{f.check}"
+        needs.append(Need(f.severity, name, f.message, details, "Details", f.next_step))
+    if more := len(distinct[_MOST_FINDINGS:]):
+        text = f"It has {counted(more, 'more finding')}."
+        needs.append(Need("warn", name, text, page_path(name), "Details"))
+    return needs
+
+
+def _remembered_audit(connection: Connection) -> list[Finding]:
+    """An audit takes a second or more, so it is repeated only when its inputs have changed."""
+    home, name = connection.home, connection.name
+    with open_ledger(home, name) as ledger:
+        runs = last_sequence(ledger)
+    commits = [StoredStream(connection, s).last_commit() for s in connection.manifest.streams]
+    settings = connection.settings, connection.manifest.document
+    inputs = (runs, commits, read_journal(home, name), settings, system_clock().date())
+    known = _audits.get(place := f"{home.root}/{name}")
+    if known is None or known[0] != inputs:
+        known = _audits[place] = inputs, audited(connection)
+    return known[1]
