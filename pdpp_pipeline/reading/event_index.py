@@ -131,7 +131,7 @@ def _update(
     for table, order in (("events", ""), ("involved", 'ORDER BY person_id, "at"')):
         index.execute(f"DELETE FROM {table} WHERE {_CHANGED('day')}", months)
         query = f"FROM {table} WHERE day[:7] IN (SELECT unnest(?)) {order}"
-        for batch in database.execute(query, [changed]).to_arrow_reader(_ROWS_A_BATCH):
+        for batch in database.sql(query, params=[changed]).to_arrow_reader(_ROWS_A_BATCH):
             # One who is both the author and a recipient is involved once.
             insert = f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * batch.num_columns)})"
             index.executemany(insert, zip(*(c.to_pylist() for c in batch.columns), strict=True))

@@ -104,7 +104,7 @@ def select(
                 {source.columns}
             {source.tables(database)} WHERE {source.condition}
         ) WHERE {where}"""
-    return list(database.execute(query, values).to_arrow_table().to_pylist())
+    return list(database.sql(query, params=values).to_arrow_table().to_pylist())
 
 
 def rows_with(
