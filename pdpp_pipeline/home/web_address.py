@@ -1,4 +1,4 @@
-"""Where the sandbox page is, and the token that opens it."""
+"""Where the pages are, and the token that opens them."""
 
 import hmac
 import json

@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from itertools import chain
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.joins.conversations import MESSAGE
+from pdpp_pipeline.joins.payments.answers import money
 from pdpp_pipeline.joins.tables import Joined
 from pdpp_pipeline.reading.event_index import EVERYONE, open_index
+from pdpp_pipeline.reading.threads import mrkdwn
 from pdpp_pipeline.reading.timeline import Event, Span, owners_zone
 
 Counts = dict[str, dict[str, int]]  # By period, then by connection.
@@ -33,6 +37,7 @@ class EventPage:
 class Browser:
     index: sqlite3.Connection
     zone: ZoneInfo
+    in_mrkdwn: set[str]  # The connections whose texts have that markup.
 
     def events(
         self,
@@ -58,17 +63,10 @@ class Browser:
                 AND (at, id) > (?1, ?2) AND (at, id) < (?3, ?4) AND coalesce(connection = ?5, true)
             ORDER BY at {direction}, id {direction} LIMIT {limit + 1}"""
         query = f"""
-            SELECT at, id, all_day, {", ".join(_TEXTS)} FROM ({places})
+            SELECT at, id, all_day, amount, currency, {", ".join(_TEXTS)} FROM ({places})
             JOIN events USING (at, id) ORDER BY at {direction}, id {direction}"""
         rows = self.index.execute(query, [*low, *high, connection, person]).fetchall()
-        events = [
-            Event(
-                occurred_at=self._moment(at),
-                all_day=bool(all_day),
-                **dict(zip(_TEXTS, rest, strict=True)),
-            )
-            for at, _, all_day, *rest in rows[:limit]
-        ]
+        events = list(map(self._event, rows[:limit]))
         return EventPage(events, "{}_{}".format(*rows[limit - 1]) if len(rows) > limit else None)
 
     def counts(
@@ -92,6 +90,22 @@ class Browser:
         since, until = (self._moment(event[0] if at is None else at) for at in (first, last))
         return range((since - _AROUND_A_THREAD).year, (until + _AROUND_A_THREAD).year + 1)
 
+    def readable(self, connection: str, snippet: str) -> str:
+        """With names in place of ids."""
+        if connection not in self.in_mrkdwn:
+            return snippet
+        query = "SELECT '@' || id, name FROM accounts WHERE id = ?"
+        found = (self.index.execute(query, [each[1:]]) for each in mrkdwn.mentions_in(snippet))
+        return mrkdwn.to_line(snippet, dict(chain.from_iterable(found)))
+
+    def _event(self, row: tuple[Any, ...]) -> Event:
+        at, _, all_day, amount, currency, *rest = row
+        texts = dict(zip(_TEXTS, rest, strict=True))
+        texts["snippet"] = self.readable(texts["connection"], texts["snippet"] or "")
+        if amount is not None:
+            texts["snippet"] = f"{money(amount, currency)}, {texts['snippet']}"
+        return Event(occurred_at=self._moment(at), all_day=bool(all_day), **texts)
+
     def _moment(self, microseconds: int) -> datetime:
         return (_EPOCH + microseconds * _MICROSECOND).astimezone(self.zone)
 
@@ -99,8 +113,13 @@ class Browser:
 @contextmanager
 def browsing(joined: Joined) -> Iterator[Browser]:
     zone = owners_zone(joined)
+    in_mrkdwn = {
+        source.stream.connection.name
+        for source in joined.sources
+        if source.meaning == MESSAGE and source.declared.get("format") == {"value": "mrkdwn"}
+    }
     with open_index(joined, zone) as index:
-        yield Browser(index, zone)
+        yield Browser(index, zone, in_mrkdwn)
 
 
 def _place(cursor: str) -> tuple[int, int]:

@@ -20,7 +20,7 @@ from pdpp_pipeline.store.lake import duck
 
 INDEX_VERSION = 1
 EVERYONE = ""  # In place of a person's id, in `counts`.
-_TABLES = ("timeline", "participants", "people")
+_TABLES = ("timeline", "participants", "people", "identities", "payments")
 _ROWS_A_BATCH = 8192
 _WAIT_SECONDS = 600
 _SCHEMA = f"""
@@ -29,7 +29,7 @@ _SCHEMA = f"""
     CREATE TABLE months (month TEXT PRIMARY KEY, checksum TEXT);
     CREATE TABLE events (day TEXT, at INTEGER, id INTEGER, all_day INTEGER, connection TEXT,
         stream TEXT, key TEXT, kind TEXT, person_id TEXT, person TEXT, thread TEXT, title TEXT,
-        snippet TEXT);
+        snippet TEXT, amount INTEGER, currency TEXT);
     CREATE INDEX events_by_time ON events (at, id, connection);
     CREATE INDEX events_by_key ON events (key);
     CREATE INDEX events_by_thread ON events (thread, connection, at);
@@ -37,6 +37,7 @@ _SCHEMA = f"""
         PRIMARY KEY (person_id, at, id)) WITHOUT ROWID;
     CREATE TABLE counts (person_id TEXT, unit TEXT, period TEXT, connection TEXT, events INTEGER,
         PRIMARY KEY (person_id, unit, period, connection)) WITHOUT ROWID;
+    CREATE TABLE accounts (id TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID;
     INSERT INTO state VALUES ('');
     PRAGMA user_version = {INDEX_VERSION};
     COMMIT;
@@ -49,12 +50,15 @@ _VIEWS = f"""
     CREATE VIEW events AS
         SELECT day_of({_MOMENT}) AS day, epoch_us({_MOMENT}) AS "at",
             id_of(connection, stream, key) AS id, all_day, connection, stream, key, kind,
-            person_id, people.name AS person, thread, title, snippet
-        FROM timeline LEFT JOIN people ON people.id = person_id;
+            person_id, people.name AS person, thread, title, snippet, amount, currency
+        FROM timeline LEFT JOIN people ON people.id = person_id
+        LEFT JOIN (SELECT id AS thread, amount, currency FROM payments) USING (thread);
     CREATE VIEW involved AS
         SELECT person_id, epoch_us({_MOMENT}) AS "at", id_of(connection, stream, key) AS id,
             connection, day_of({_MOMENT}) AS day
         FROM participants"""
+_ACCOUNTS = """SELECT value, min(name) FROM identities JOIN people ON id = person_id
+    WHERE kind NOT IN ('email', 'phone') GROUP BY ALL"""
 _CHECKSUMS = """
     SELECT day[:7], sum(checksum)::VARCHAR FROM (
         SELECT day, hash(events) AS checksum FROM events
@@ -120,6 +124,8 @@ def _update(
 ) -> None:
     joined.add_views(database, _TABLES)
     database.execute(_VIEWS.format(zone=sql_text(zone.key)))
+    index.execute("DELETE FROM accounts")
+    index.executemany("INSERT INTO accounts VALUES (?, ?)", database.sql(_ACCOUNTS).fetchall())
     now = dict(database.execute(_CHECKSUMS).fetchall())
     before = dict(index.execute("SELECT month, checksum FROM months"))
     changed = [month for month in now | before if now.get(month) != before.get(month)]

@@ -1,4 +1,4 @@
-"""Serving the sandbox page on loopback."""
+"""Serving the pages on loopback."""
 
 import signal
 import socket

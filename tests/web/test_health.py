@@ -71,7 +71,7 @@ def test_every_connection_has_the_state_and_the_sentences_of_status(bench):
         "idle": "never synced",
         "unloadable": "broken",
     }
-    overview, written = browser(bench, "token").get("/pdpp/").text, report(bench)
+    overview, written = browser(bench, "token").get("/pdpp/health").text, report(bench)
     for text in map(words, (overview, written)):
         for document in documents:
             assert re.search(rf"{document['connection']} (\w+ )?{document['state']}", text)

@@ -1,4 +1,4 @@
-"""The sandbox page, as `pdpp sandbox` serves it on loopback."""
+"""The guard and the pages on health, as `pdpp sandbox` serves them on loopback."""
 
 import json
 import random
@@ -67,12 +67,13 @@ def test_every_link_leads_to_a_page_and_no_text_becomes_markup(site):
             response = client.get(client.base_url.join(path))
             assert response.status_code == (404 if "broken" in path else 200), path
             pages[path] = response.text
-            waiting += re.findall(r'(?:href|src)="(?!data:)([^"]*)"', response.text)
+            waiting += re.findall(r'(?:href|src)="(?!data:|#)([^"]*)"', response.text)
     assert all(path.startswith("/pdpp/") for path in pages)
     assert not [path for path, text in pages.items() if "<img" in text]
     for kind in ("/why-null", "/trace", "/streams/", "/runs/"):
         assert any(kind in path and "&lt;img" in text for path, text in pages.items())
-    assert "is not JSON" in pages["/pdpp/"] and "never run" in pages["/pdpp/"]
+    for path in ("/pdpp/", "/pdpp/health"):
+        assert "is not JSON" in pages[path] and "never run" in pages[path]
 
 
 @pytest.mark.system

@@ -1,4 +1,4 @@
-"""The sandbox page in Chromium. With SCREENSHOTS=docs/images it takes the manual's pictures."""
+"""The pages on health in Chromium. With SCREENSHOTS=docs/images it takes the manual's pictures."""
 
 import io
 import os
@@ -37,7 +37,7 @@ def page(bench):
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.on("request", lambda request: requests.append(request.url))
-        page.goto(url)
+        page.goto(url.replace("/?", "/health?"))
         assert "token" not in page.url
         yield page
         browser.close()

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection as Database
@@ -25,7 +24,7 @@ from pdpp_pipeline.joins.tables import JOIN_OF, Joined
 from pdpp_pipeline.web.links import link, page_number
 from pdpp_pipeline.web.live import form_of
 from pdpp_pipeline.web.owner.common import home_of, show
-from pdpp_pipeline.web.owner.orders import orders_of, places_of_orders
+from pdpp_pipeline.web.owner.linked_rows import Row, links_to_orders, with_their_rows
 
 PEOPLE = "people"
 ISSUES = {
@@ -62,12 +61,7 @@ def page(request: Request) -> Response:
         issue = request.query_params.get("issue") or next(filter(counts.get, ISSUES), "likely")
         if issue not in ISSUES:
             raise UsageError(f"There is no such list. There are {', '.join(ISSUES)}.")
-        reviews = select(db, _REVIEWS, issue=issue, offset=start)
-        links = select(db, _LIKELY_LINKS, ids=[review["id"] for review in reviews])
-        orders = orders_of(joined, db, links)
-        unpaid = places_of_orders(joined, db, [r["id"] for r in reviews if issue == "no_charge"])
-        if issue == "likely":
-            reviews = [review | _doubt(db, review, links, orders) for review in reviews]
+        reviews = _with_partners(joined, db, issue, select(db, _REVIEWS, issue=issue, offset=start))
     return show(
         "matches",
         request,
@@ -76,7 +70,6 @@ def page(request: Request) -> Response:
         counts=counts,
         issue=issue,
         reviews=reviews,
-        unpaid=unpaid,
         people=likely_people[start : start + _A_PAGE] if issue == PEOPLE else [],
         page=number,
         has_more=counts.get(issue, 0) > start + _A_PAGE,
@@ -86,17 +79,28 @@ def page(request: Request) -> Response:
     )
 
 
-def _doubt(
-    db: Database, review: dict[str, Any], links: list[dict[str, Any]], orders: dict[Any, Any]
-) -> dict[str, Any]:
-    """What a likely match is with, as `pdpp matches split` names it."""
-    for each in links:
-        if each["payment_id"] == review["id"]:
-            order = orders.get((each["connection"], each["key"]))
-            if review["reason"] == (f"order {order['id']}: " if order else "") + each["reason"]:
-                return {"other": order["id"] if order else "budget", "order": order, "link": each}
-    legs = answers.payment_legs(db, review["id"])[1:]
-    return {"other": legs[0]["id"] if legs else None, "leg": legs[0] if legs else None}
+def _with_partners(joined: Joined, db: Database, issue: str, reviews: list[Row]) -> list[Row]:
+    """Adds the `link` to the row that each is about, or else the other `leg` of its transfer."""
+    ids = [review["id"] for review in reviews]
+    links = []
+    if issue == "no_charge":
+        links = with_their_rows(joined, db, links_to_orders(joined, db, ids))
+    elif issue == "likely":
+        links = with_their_rows(joined, db, select(db, _LIKELY_LINKS, ids=ids))
+    for review in reviews:
+        own = [each for each in links if each["payment_id"] == review["id"]]
+        review["link"] = next((each for each in own if _is_about(review, each)), None)
+        is_transfer = issue == "likely" and not review["link"]
+        review["leg"] = answers.payment_legs(db, review["id"])[-1] if is_transfer else None
+    return reviews
+
+
+def _is_about(review: Row, link: Row) -> bool:
+    """A payment may have several likely links, and a review gives its own link's reason."""
+    if review["issue"] == "no_charge":
+        return True
+    order = f"order {link['text']}: " if link["source"] == "order" else ""
+    return bool(review["reason"] == order + link["reason"])
 
 
 def count_doubts(joined: Joined) -> int:
