@@ -119,7 +119,7 @@ def _owners(given: OwnerTotal) -> StoredTotal:
         where=dict(given.where),
         period=Period(year.since, year.until) if year else None,
         relation="at_least" if given.at_least else "equal",
-        label="your figure in pdpp.toml",
+        label="your total in pdpp.toml",
     )
     return StoredTotal(f"owner_{total_id(total)}", total)
 

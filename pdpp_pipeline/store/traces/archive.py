@@ -57,8 +57,11 @@ class ArchiveWriter:
             self.draft,
             SCHEMA,
             compression="zstd",
+            compression_level=2,
             use_dictionary=["run_id", "type", "stream"],
-            column_encoding=dict.fromkeys(["line", "offset"], "DELTA_BINARY_PACKED"),
+            column_encoding=dict.fromkeys(["line", "offset"], "DELTA_BINARY_PACKED")
+            | {"bytes": "DELTA_LENGTH_BYTE_ARRAY"},
+            data_page_size=_GROUP_BYTES,  # A group is read whole, and a long page packs better.
             write_statistics=["run_id", "line", "offset"],
             write_page_checksum=True,
         )
