@@ -1,6 +1,7 @@
 """Numbers whose scale jumps between runs, as when cents become dollars."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -28,7 +29,7 @@ _STANDARD_ERRORS = 3.3  # Chance does that once in 1,000 times.
 _UNITLESS = """
     id ids number num no n index idx seq sequence ordinal position rank offset line page version
     revision count counts comments likes views followers stars additions deletions"""
-_UNITS = "currency unit units"
+_UNIT = re.compile(r"[Cc]urrency|(^u|_u|U)nits?$")  # Not `unit_price`, which is a value.
 
 
 class _Sizes(msgspec.Struct, array_like=True):
@@ -56,7 +57,7 @@ def values_steady(stream: StoredStream) -> Outcome:
     """Each run against those before it. A finding stays while that run's rows are live."""
     count = partial(_sizes, stream.layout)
     live, earlier = (
-        list(chain(*stream.per_file("sizes 1", table, list[_Sizes], count)))
+        list(chain(*stream.per_file("sizes 2", table, list[_Sizes], count)))
         if measured_columns(stream.layout)
         else []
         for table in (stream.table, stream.versions)
@@ -68,7 +69,8 @@ def values_steady(stream: StoredStream) -> Outcome:
     outcome = Outcome()
     for (field, unit), by_run in sorted(series.items()):
         smallest = _SMALLEST_FOR_SIZES if has_word(field, "size bytes") else _SMALLEST_FACTOR
-        factors = dict(_jumps(by_run, smallest))
+        if not (factors := dict(_jumps(by_run, smallest))):
+            continue
         rows = [s for s in live if (s.field, s.unit) == (field, unit) and s.run_id in factors]
         if rows:
             # It began where the unbroken series of jumped runs that holds these rows did.
@@ -134,7 +136,7 @@ def _median(bins: Counter[int]) -> float:
 
 def _sizes(layout: Layout, files: str) -> dict[int, list[_Sizes]]:
     columns = measured_columns(layout)
-    units = [c for c in layout.columns if c.kind == "string" and has_word(c.field, _UNITS)]
+    units = [c for c in layout.columns if c.kind == "string" and _UNIT.search(c.field)]
     unit = f"concat_ws('|', '', {', '.join(quoted(c.name) for c in units)})" if units else None
     # A zero has no size, and a histogram leaves out the null that stands for it.
     bins = (

@@ -102,3 +102,13 @@ def test_a_file_is_read_once(bench, monkeypatch):
     before = source.audit()
     monkeypatch.delattr(scale.duck, "scratch")
     assert source.audit() == before
+
+
+def test_a_price_as_text_is_no_unit(bench):
+    def priced(messages):
+        return [m | {"data": m["data"] | {"unit_price": m["key"]}} for m in messages]
+
+    source = bench.add(stream(fields={"cents": INTEGER, "seq": INTEGER, "unit_price": TEXT}))
+    source.send(*priced(amounts(range(40))), state(0))
+    source.send(*priced(amounts(range(100, 140), 100)))
+    assert found(source, "values_steady") == [("scale_jump", 40)]
