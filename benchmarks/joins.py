@@ -1,50 +1,43 @@
-"""How right the people of invented lives are, and what the joined tables cost.
+"""What the joined tables cost, against landing their rows and against `pdpp records`.
 
-python -m benchmarks.joins [--seeds 201 202 ...]
-python -m benchmarks.joins --cost [--messages 800000] [--years-of-payments 30] [--keep DIR]
+python -m benchmarks.joins [--messages 800000] [--years-of-payments 30] [--keep DIR]
 """
 
 import argparse
 import json
 import random
-import shutil
 import sys
 import tempfile
-from datetime import date
+from datetime import date, timedelta
 from itertools import accumulate
 from pathlib import Path
 
 from benchmarks.connectors.measure import MB, Measured, within
-from benchmarks.harness import ScratchHome
+from benchmarks.harness import ScratchHome, measure_all_processes
 from benchmarks.workload import END, START, iso
 
-_TABLES = (
-    "SELECT (SELECT count(*) FROM timeline) AS events, (SELECT count(*) FROM people) AS people"
-)
+_TABLES = "SELECT count(*) AS events, count(DISTINCT person_id) AS people FROM timeline"
+# The connectors are processes of their own, so this one's CPU time is that of the landing.
+_SYNC_MONEY = """
+import sys, time
+from datetime import date
+from pathlib import Path
+from pdpp_pipeline.authoring.life.connections import OF_MONEY, connect
+from pdpp_pipeline.authoring.life.money import write_money
+from pdpp_pipeline.home import Home
+from pdpp_pipeline.home.settings.connection import load_connections
+from pdpp_pipeline.runs.sync import sync
+
+home, files = Home.locate(sys.argv[1]).open(), Path(sys.argv[2])
+first, last, until = map(date.fromisoformat, sys.argv[3:])
+write_money(files, 100, first, last, "Robin Vale", ["Sam Okafor"], scale=6, until=until)
+present, began = load_connections(home), time.process_time()
+for key in OF_MONEY:
+    assert not sync(present.get(key) or connect(home, files, key)).failed
+print(time.process_time() - began)
+"""
 _CORRESPONDENTS = 20_000
 _LAST_DAY, _DAYS_OF_A_HUNDREDTH = date(2025, 12, 31), 3.65
-
-
-def accuracy(folder: Path, seeds: list[int]) -> bool:
-    from pdpp_pipeline.authoring.life import write_people
-    from pdpp_pipeline.authoring.life.connections import connect
-    from pdpp_pipeline.authoring.life.money.scoring import Tally
-    from pdpp_pipeline.authoring.life.scoring import score_people
-    from pdpp_pipeline.home import Home
-    from pdpp_pipeline.joins.tables import Joined
-    from pdpp_pipeline.runs.sync import sync
-
-    total = Tally(0, 0, 0)
-    for seed in seeds:
-        files, home = folder / str(seed), Home.locate(folder / f"home-{seed}").open()
-        truth = write_people(files, seed)
-        for key in ("gmail", "slack", "github"):
-            sync(connect(home, files, key))
-        with Joined(home).open("identities") as database:
-            total += (tally := score_people(database, truth))
-        print(f"seed {seed}: {tally}", flush=True)
-    print(f"{total.found - total.right} false joins, recall {total.right / total.true:.3f}")
-    return total.found == total.right >= 0.9 * total.true
 
 
 def write_mail(path: Path, numbers: list[int], count: int, is_seen: bool) -> None:
@@ -86,51 +79,51 @@ def write_mail(path: Path, numbers: list[int], count: int, is_seen: bool) -> Non
         trace.write(json.dumps(done) + "\n")
 
 
+def report(work: str, took: Measured) -> Measured:
+    print(f"{work}: {took.cpu_seconds:.1f} s CPU, {took.peak_bytes / MB:.0f} MB", flush=True)
+    return took
+
+
+def land_mail(home: ScratchHome, numbers: list[int], count: int, is_seen: bool) -> Measured:
+    write_mail(trace := home.folder / "trace.jsonl", numbers, count, is_seen)
+    return home.pdpp("replay", trace, "--into", "gmail")
+
+
+def land_payments(home: ScratchHome, years: int, days_short: float) -> float:
+    first, until = date(_LAST_DAY.year + 1 - years, 1, 1), _LAST_DAY - timedelta(round(days_short))
+    arguments = home.root, home.folder / "files", first, _LAST_DAY, until
+    measure_all_processes([sys.executable, "-c", _SYNC_MONEY, *arguments], home.folder)
+    return float((home.folder / "stdout").read_text())
+
+
 def cost(folder: Path, messages: int, years: int) -> bool:
     """The 1% is half new mail and half changed mail from every year, and 1% more payments."""
-    from benchmarks.payments import sync_life
-
-    def report(work: str, took: Measured) -> Measured:
-        print(f"{work}: {took.cpu_seconds:.1f} s CPU, {took.peak_bytes / MB:.0f} MB", flush=True)
-        return took
-
-    def land(numbers: list[int], is_seen: bool) -> Measured:
-        write_mail(folder / "trace.jsonl", numbers, messages, is_seen)
-        return home.pdpp("replay", folder / "trace.jsonl", "--into", "gmail")
-
-    def land_payments(days_short: float) -> float:
-        import resource
-        from datetime import timedelta
-
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        sync_life(home, 100, years, scale=6, until=_LAST_DAY - timedelta(round(days_short)))
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
     home = ScratchHome(folder)
     folder.mkdir(parents=True, exist_ok=True)
     home.pdpp("add", "gmail", "gmail", "--set", f"path={folder}")
-    landing = report("landing the mail", land(list(range(messages)), False)).cpu_seconds
-    if years:
-        landing += (seconds := land_payments(years * _DAYS_OF_A_HUNDREDTH))
-        print(f"syncing the payments: {seconds:.1f} s CPU")
-    shutil.rmtree(home.root / "joined", ignore_errors=True)
+    mail = report("landing the mail", land_mail(home, list(range(messages)), messages, False))
+    money = land_payments(home, years, years * _DAYS_OF_A_HUNDREDTH)
+    print(f"landing the payments: {money:.1f} s CPU")
+    landing = mail.cpu_seconds + money
     full = report("a full build", home.pdpp("sql", _TABLES))
     print((folder / "stdout").read_text())
     idle = report("a read with nothing changed", home.pdpp("sql", _TABLES))
+
     half = messages // 200
-    land([*random.Random(1).sample(range(messages), half), *range(messages, messages + half)], True)
-    small = report("a build after 1% of the mail", home.pdpp("sql", _TABLES))
-    changed = small.cpu_seconds - idle.cpu_seconds
-    if years:
-        land_payments(0)
-        took = report("a build after 1% of the payments", home.pdpp("sql", _TABLES))
-        changed += took.cpu_seconds - idle.cpu_seconds
+    changed = [*random.Random(1).sample(range(messages), half), *range(messages, messages + half)]
+    land_mail(home, changed, messages, True)
+    builds = [report("a build after 1% of the mail", home.pdpp("sql", _TABLES))]
+    land_payments(home, years, 0)
+    builds.append(report("a build after 1% of the payments", home.pdpp("sql", _TABLES)))
+    small = sum(build.cpu_seconds - idle.cpu_seconds for build in builds)
+
+    passed = within("a full build against landing", full.cpu_seconds / landing, 1)
+    passed &= within("the builds after 1% against landing", small / landing, 0.1)
+    print(f"     against a full build: {small / (full.cpu_seconds - idle.cpu_seconds):.2f}")
+    peak = max(build.peak_bytes for build in (full, *builds))
+    passed &= within("the peak, in 500 MB", peak / 500 / MB, 1)
     records = min(home.pdpp("records", "gmail.messages").cpu_seconds for _ in range(3))
     person = home.printed("people", "--limit", "40", "--json")["data"][-1]["id"]
-    passed = within("a full build against landing", full.cpu_seconds / landing, 1)
-    passed &= within("a build after 1% against landing", changed / landing, 0.1)
-    print(f"     against a full build: {changed / (full.cpu_seconds - idle.cpu_seconds):.2f}")
-    passed &= within("the peak, in 500 MB", max(full.peak_bytes, small.peak_bytes) / 500 / MB, 1)
     for name, more in {"a day": ["2020-03-14"], "a person": ["--person", person]}.items():
         seconds = min(home.pdpp("timeline", *more).cpu_seconds for _ in range(3))
         passed &= within(f"{name}, {seconds:.2f} s against {records:.2f} s", seconds / records, 2)
@@ -139,17 +132,13 @@ def cost(folder: Path, messages: int, years: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(201, 211)))
-    parser.add_argument("--cost", action="store_true")
     parser.add_argument("--messages", type=int, default=800_000)
     parser.add_argument("--years-of-payments", type=int, default=30, help="30 have 100,000")
-    parser.add_argument("--keep", type=Path, help="leave the homes in this new folder")
+    parser.add_argument("--keep", type=Path, help="leave the home in this new folder")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
-        if options.cost:
-            sys.exit(not cost(folder, options.messages, options.years_of_payments))
-        sys.exit(not accuracy(folder, options.seeds))
+        sys.exit(not cost(folder, options.messages, options.years_of_payments))
 
 
 if __name__ == "__main__":

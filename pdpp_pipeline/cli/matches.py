@@ -44,7 +44,7 @@ def list_matches(
 
     FROM and TO are each a day, a month or a year.
     """
-    from pdpp_pipeline.joins.payments import answers
+    from pdpp_pipeline.joins.payments import JOIN, answers
     from pdpp_pipeline.joins.people.answers import likely_links
     from pdpp_pipeline.joins.tables import Joined
 
@@ -55,9 +55,10 @@ def list_matches(
     with joined.open(*tables) as db:
         payments = answers.reviews(db, period, list(issues))
         people = likely_links(db) if with_people else []
-    notes = joined.notes(["payments"], *span)
+    notes, checks = joined.notes(["payments"], *span), joined.checks(JOIN)
     if as_json:
-        common.print_json({"payments": payments[:limit], "people": people[:limit], "notes": notes})
+        found = {"payments": payments[:limit], "people": people[:limit]}
+        common.print_json(found | {"checks": checks, "notes": notes})
         return
     limit = limit or 50
     if payments:
@@ -73,6 +74,9 @@ def list_matches(
         common.tell("To correct one: `pdpp matches join`, `split`, `rename` or `categorise`.")
     else:
         common.say("Nothing is unmatched or only likely.")
+    for check in checks:
+        if not check.passed and check.description not in notes:
+            common.tell(f"Check {check.name} fails: {check.description}")
     for note in notes:
         common.tell(note)
 

@@ -34,6 +34,7 @@ class Check(msgspec.Struct, frozen=True):
 class Contents(msgspec.Struct):
     checks: list[Check] = []
     problems: list[str] = []  # A folder that has any is made again by the next read.
+    notes: list[str] = []  # What it lacks for as long as its inputs stay the same.
     facts: dict[str, str | int] = {}
     sizes: dict[str, int] = {}
     version: int = FORMAT_VERSION

@@ -61,6 +61,7 @@ class Inputs:
 class Built:
     tables: Mapping[str, pa.Table]
     checks: list[Check] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # What the tables lack, for every answer.
 
 
 @dataclass(frozen=True)

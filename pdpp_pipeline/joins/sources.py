@@ -89,10 +89,6 @@ def live_rows(database: duckdb.DuckDBPyConnection, stream: StoredStream) -> str:
     return f"SELECT {columns} {f'FROM {duck.parquet(live.paths)}' if live.paths else 'LIMIT 0'}"
 
 
-def declares_meanings(connection: Connection) -> bool:
-    return MANIFEST_KEY in connection.manifest.document or bool(connection.settings.meanings)
-
-
 def sources_of(
     connection: Connection, meanings: Iterable[Meaning]
 ) -> Iterator[Source | UsageError]:

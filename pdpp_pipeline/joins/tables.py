@@ -132,7 +132,7 @@ class Joined:
             with storage_errors(self.home.writable / "joined"):
                 folder = cache.get(self.stamp(join), lambda path: self._build(join, cache, path))
             self._built[join.name] = folder
-            self._problems += folder.contents.problems
+            self._problems += folder.contents.problems + folder.contents.notes
         return self._built[join.name]
 
     @cached_property
@@ -177,7 +177,7 @@ class Joined:
             rows = built.tables[name].select(schema.names).cast(schema)
             with (path / f"{name}.parquet").open("wb") as file:
                 pq.write_table(rows, file, compression="zstd", write_page_checksum=True)
-        return Contents(built.checks, inputs.problems, {"version": join.version})
+        return Contents(built.checks, inputs.problems, built.notes, {"version": join.version})
 
 
 def use_joined_schema(database: duckdb.DuckDBPyConnection) -> None:

@@ -21,6 +21,7 @@ from pdpp_pipeline.store.traces import archive
 
 Source = tuple[list[Path], pa.Schema, str]  # The files, their schema, and the select list.
 _LISTS_TABLES = re.compile(r"\bshow\s|information_schema|duckdb_|pg_catalog", re.IGNORECASE)
+_STRINGS_AND_COMMENTS = re.compile(r"""("[^"]*")|'[^']*'|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 
 
 def open_database(
@@ -62,7 +63,8 @@ def open_database(
 
 
 def joined_tables_in(query: str) -> list[str]:
-    query = query.lower().replace(f"{SCHEMA}.", " ")
+    """A word in a string or a comment names no table, and must not start a build."""
+    query = _STRINGS_AND_COMMENTS.sub(r"\1 ", query).lower().replace(f"{SCHEMA}.", " ")
     return [table for table in DESCRIPTIONS if _names(query, table)]
 
 

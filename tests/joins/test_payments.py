@@ -144,7 +144,7 @@ def test_what_is_left_between_bank_and_budget(bench):
     ]
     assert failing(bench) == {"bank_and_budget_agree"}
     spent = pdpp(bench, "spending", "2025-03", "--by", "category", "--json")
-    assert {"Food": 6000, "Home": 2000}.items() <= {
+    assert {"Food": 6000 + 2000, "Home": 2000}.items() <= {
         r["name"]: r["spent"] for r in spent["data"]
     }.items()
     assert any("117.77 USD in doubles" in note for note in spent["notes"])

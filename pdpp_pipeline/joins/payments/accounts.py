@@ -75,7 +75,9 @@ class _Evidence(NamedTuple):
         if self.same_digits:
             return 5 * self.shared >= min(self.entries, self.bank_rows)
         if self.shared < 3 or not self.amounts_vary:
-            return self.shared >= 0.8 * max(self.entries, self.bank_rows)
+            # A savings account may have only one standing order, and interest that is not entered.
+            bank_rows = self.bank_rows / 2 if self.shared >= 6 else self.bank_rows
+            return self.shared >= 0.8 * max(self.entries, bank_rows)
         # Many shared rows are no chance, even if the bank's files leave most of the days out.
         return 2 * self.shared > (
             self.entries if self.shared < 10 else min(self.entries, self.bank_rows)

@@ -11,7 +11,7 @@ from pdpp_pipeline.joins.payments.accounts import WINDOW_DAYS
 from pdpp_pipeline.joins.payments.assignment import Delays, assign
 from pdpp_pipeline.joins.payments.scratch import append, fetch, store
 
-_MATCH, _UNCLEARED = 100, 3  # A match's score, and what is taken off it.
+_MATCH = 100  # A match's score, from which the costs of its days and its names are taken.
 _NAME_COSTS = {"same": 0, "learnt": 4, "alike": 20, "other": 50}
 _SLOTS = 1 << 32
 _CHECK_DAYS = 60
@@ -19,8 +19,9 @@ _CHECK_DAYS = 60
 _CANDIDATES = f"""
 CREATE OR REPLACE TEMP TABLE candidates AS
 SELECT entry, bank, budget * {_SLOTS} + bank AS slot, entry_account, after_first, after_last,
-    e.is_imported, e.is_uncleared, b.text_name AS bank_name, e.text_name AS imported_name,
-    e.payee_name, coalesce(b.cue IN ('check', 'cash', 'person'), false) AS names_no_shop,
+    e.is_imported, b.text_name AS bank_name, e.text_name AS imported_name, e.payee_name,
+    coalesce(b.cue IN ('check', 'cash', 'person', 'transfer', 'card_payment'), false)
+        AS names_no_shop,
     count(*) OVER (PARTITION BY entry) + count(*) OVER (PARTITION BY slot) = 2 AS is_alone
 FROM near_rows JOIN account_links USING (entry_account, bank_account)
 JOIN money_rows AS e ON e.row = entry JOIN money_rows AS b ON b.row = bank
@@ -32,13 +33,16 @@ DROP TABLE near_rows;
 -- Names agree if they look alike or keep meeting. They conflict if each is known as another.
 CREATE OR REPLACE TEMP TABLE name_verdicts AS
 WITH met AS (
-    SELECT bank_name, imported_name, payee_name, count(*) FILTER (is_alone) AS times
+    SELECT bank_name, imported_name, payee_name, count(*) FILTER (is_alone) AS times,
+        count(DISTINCT entry) AS meetings
     FROM candidates GROUP BY ALL
 ), counted AS (
     SELECT *, sum(times) OVER (PARTITION BY bank_name, payee_name) AS together,
         sum(times) OVER (PARTITION BY bank_name) - together AS bank_elsewhere,
-        sum(times) OVER (PARTITION BY payee_name) - together AS payee_elsewhere
-    FROM met
+        coalesce(entries, 0) - sum(meetings) OVER (PARTITION BY bank_name, payee_name)
+            AS payee_elsewhere
+    FROM met LEFT JOIN (SELECT payee_name, count(*) AS entries FROM money_rows
+                        WHERE NOT in_bank GROUP BY ALL) USING (payee_name)
 )
 SELECT bank_name, imported_name, payee_name,
     payee_name IS NOT NULL AND bank_elsewhere >= 2 AND payee_elsewhere >= 2 AS known_apart,
@@ -62,7 +66,7 @@ WITH habits AS (
     FROM candidates GROUP BY entry_account, is_imported
 )
 SELECT entry, bank, slot, 2 * entry_account + is_imported::INTEGER AS habit, is_imported,
-    is_uncleared, is_alone, likeness, agree, c.bank_name,
+    is_alone, likeness, agree, c.bank_name,
     if(by_purchase, after_first, after_last) AS delay
 FROM candidates AS c JOIN habits USING (entry_account, is_imported)
 JOIN name_verdicts AS v ON v.bank_name IS NOT DISTINCT FROM c.bank_name
@@ -90,9 +94,11 @@ FROM (
 QUALIFY count(*) OVER (PARTITION BY entry) + count(*) OVER (PARTITION BY slot) = 2;
 """
 
+# Of an entry and its double, the bank's is the one that is cleared, imported or split.
 _CONTESTED = """
-SELECT entry, slot, habit, delay, likeness, agree, c.is_uncleared, bank_name, is_nearest,
-    hash(e.payee_name, e.category, e.is_transfer)
+SELECT entry, slot, habit, delay, likeness, agree, bank_name, is_nearest,
+    3 * is_uncleared::INTEGER + 2 * (NOT e.is_imported)::INTEGER + (parts IS NULL)::INTEGER,
+    coalesce(payee_name, text_name)
 FROM (SELECT *, abs(delay) = min(abs(delay)) OVER (PARTITION BY entry, agree) AS is_nearest
       FROM candidates WHERE entry NOT IN (SELECT entry FROM entry_links)) AS c
 JOIN money_rows AS e ON e.row = entry WHERE slot NOT IN (SELECT slot FROM entry_links)
@@ -100,17 +106,14 @@ JOIN money_rows AS e ON e.row = entry WHERE slot NOT IN (SELECT slot FROM entry_
 
 # A check is entered when it is written, and may be cashed weeks later.
 _LATE_CHECKS = f"""
-INSERT INTO entry_links
-SELECT e.row, b.row, budget * {_SLOTS} + b.row AS slot,
-    'likely', 'a check of this amount, cashed later'
+SELECT e.row, budget * {_SLOTS} + b.row AS slot, b.day - e.day, e.payee_name
 FROM (FROM money_rows WHERE in_bank AND cue = 'check' AND amount < 0) AS b
 JOIN account_links AS a ON bank_account = b.account
 JOIN money_rows AS e ON e.account = entry_account AND e.amount = b.amount
 WHERE b.day - e.day BETWEEN {WINDOW_DAYS} AND {_CHECK_DAYS}
     AND e.row NOT IN (SELECT entry FROM entry_links UNION ALL SELECT entry FROM tied_entries)
-    AND b.row NOT IN (SELECT bank FROM entry_links)
+    AND slot NOT IN (SELECT slot FROM entry_links)
     AND (e.row, b.row) NOT IN (SELECT (one, other) FROM kept_apart)
-QUALIFY count(*) OVER (PARTITION BY e.row) + count(*) OVER (PARTITION BY slot) = 2
 """
 
 
@@ -125,14 +128,14 @@ def match_entries(db: Database) -> None:
     costs: dict[tuple[int, int], int] = {}
     edges, agreeing, entry_class, slot_class = [], set(), {}, {}
     for row in fetch(db, _CONTESTED):
-        entry, slot, habit, delay, likeness, agree, uncleared, name, is_nearest, content = row
+        entry, slot, habit, delay, likeness, agree, name, is_nearest, doubt, payee = row
         if (habit, delay) not in costs:
             # Of two rows equally far off, the one that the bank posted later is the likelier.
             costs[habit, delay] = Delays(seen[habit]).cost(delay) + (delay > 0)
-        cost = costs[habit, delay] + _NAME_COSTS[likeness] + _UNCLEARED * uncleared
+        cost = costs[habit, delay] + _NAME_COSTS[likeness] + doubt
         # Far from its day, and with a nearer row taken, an entry is more likely a double.
         edges.append((entry, slot, max(_MATCH - cost, is_nearest)))
-        entry_class[entry], slot_class[slot] = content, name
+        entry_class[entry], slot_class[slot] = payee, name
         if agree:
             agreeing.add((entry, slot))
     found = assign(edges, entry_class.get, slot_class.get)
@@ -147,4 +150,15 @@ def match_entries(db: Database) -> None:
         ),
     )
     store(db, "tied_entries", "entry INTEGER", ((entry,) for entry in found.tied))
-    db.execute(f"{_LATE_CHECKS}; DROP TABLE candidates")
+    db.execute("DROP TABLE candidates")
+    _match_late_checks(db)
+
+
+def _match_late_checks(db: Database) -> None:
+    found = fetch(db, _LATE_CHECKS)
+    payees = {entry: payee for entry, *_, payee in found}
+    edges = ((entry, slot, _CHECK_DAYS**2 + 1 - days**2) for entry, slot, days, _ in found)
+    # The days say little, so two payees that fit one check are a tie however far apart they are.
+    pairs = assign(edges, payees.get, bool, _CHECK_DAYS**2).pairs
+    reason = "likely", "a check of this amount, cashed later"
+    append(db, "entry_links", ((e, slot % _SLOTS, slot, *reason) for e, slot in pairs.items()))

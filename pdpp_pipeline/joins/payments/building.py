@@ -23,9 +23,9 @@ def build_tables(inputs: Inputs, schemas: dict[str, pa.Schema]) -> Built:
             db.register(meaning.name, inputs.rows(meaning))
         load_rows(db)
         number_orders(db)
-        unresolved = load_decisions(db, inputs.decisions, inputs.digest_sql)
-        if unresolved:
-            inputs.problems.append(
+        notes = []
+        if unresolved := load_decisions(db, inputs.decisions, inputs.digest_sql):
+            notes.append(
                 f"{counted(unresolved, 'correction')} of yours to payments had no effect, for lack "
                 "of the payment or order that was named. It holds again if that comes back."
             )
@@ -33,11 +33,12 @@ def build_tables(inputs: Inputs, schemas: dict[str, pa.Schema]) -> Built:
         match_entries(db)
         gather_movements(db)
         pair_transfers(db)
-        link_orders(db, inputs.problems)
+        link_orders(db, notes)
         db.execute(RESULTS)
         tables = {}
         for name, schema in schemas.items():
             order = "date, id, 2" if "date" in schema.names else "ALL"
             query = f"SELECT {', '.join(schema.names)} FROM {name} ORDER BY {order}"
             tables[name] = db.sql(query).to_arrow_table().cast(schema)
-        return Built(tables=tables, checks=run_checks(db))
+        placed, *others = run_checks(db)
+        return Built(tables, [placed, *others], notes + [placed.description] * (not placed.passed))

@@ -48,7 +48,7 @@ def run_checks(db: Database) -> list[Check]:
     if bank_only or budget_only:
         agreed = (
             f"{bank_only:,} payments are only in the bank and {budget_only:,} only in the budget, "
-            "on days that both cover. `pdpp matches` lists them."
+            "on days that both cover."
         )
     return [
         Check(

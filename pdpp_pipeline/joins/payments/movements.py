@@ -33,7 +33,7 @@ WHERE payment = m.row
 """
 
 # In order: the payee of a check or the like, what the budget most often calls this name or its
-# family, what the bank tidied it to, and the name's fullest form.
+# family, what the bank tidied it to, and the family's own name.
 _MERCHANTS = """
 CREATE OR REPLACE TEMP TABLE merchants AS
 WITH named AS (
@@ -99,12 +99,14 @@ WITH alone AS (
     FROM alone AS a WHERE is_covered AND NOT EXISTS (FROM missing_files AS m
         WHERE m.bank_account = a.bank_account AND a.day BETWEEN since - 3 AND until)
 ), at_bank AS (
-    SELECT account, day, amount, merchant, payee_name, category, entry
-    FROM movements JOIN merchants USING (payment) WHERE in_bank
+    SELECT m.account, m.day, e.day AS entered, m.amount, merchant, m.payee_name, m.category, entry
+    FROM movements AS m JOIN merchants USING (payment) LEFT JOIN money_rows AS e ON e.row = entry
+    WHERE m.in_bank
 ), explained AS (
     SELECT payment, if(entry IS NULL, 'other_account', 'entered_twice') AS cause
     FROM covered AS c JOIN at_bank AS b USING (amount)
-    WHERE abs(b.day - c.day) <= 10 AND (entry IS NULL) <> (b.account = bank_account)
+    WHERE least(abs(b.day - c.day), abs(entered - c.day)) <= 10
+        AND (entry IS NULL) <> (b.account = bank_account)
         AND (b.merchant = c.merchant OR b.payee_name = c.payee_name
             OR (entry IS NOT NULL AND abs(b.day - c.day) <= 5
                 AND (amount % 100 <> 0 OR b.category = c.category)))
@@ -132,6 +134,6 @@ def gather_movements(db: Database) -> None:
     db.execute(_MOVEMENTS)
     used = "SELECT shown, name FROM names WHERE name IN (SELECT name FROM movements)"
     numbers = dict(fetch(db, used))
-    found = ((numbers[name], numbers[fullest]) for name, fullest in families(numbers).items())
+    found = ((numbers[name], numbers[family]) for name, family in families(numbers).items())
     store(db, "name_families", "name INTEGER, family INTEGER", found)
     db.execute(f"{_MERCHANTS}; {_SURPLUS}")

@@ -4,7 +4,7 @@ import html
 import re
 import tomllib
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from importlib.resources import files
 from itertools import takewhile
@@ -34,6 +34,7 @@ _PERSON = re.compile(
 _END = re.compile(
     r"  |\s*[*#]|\s(?:[A-Z]{0,3}-?\d{3}|\d{2}\b(?! [A-Z]+$)|[A-Z]*\d+[A-Z]+\d)|(?<=[A-Z]{3})\d{3}"
     r"|\.(?:COM|NET|ORG|CO|IO)\b|\s\S+\.(?:COM|NET)\b(?=.)|\s(?:PPD|WEB|CCD|ORIG|TEL) ID\b|\s-\s"
+    r"|(?<=[A-Z]{4})/"
 )
 _PLACE = re.compile(rf"^(?P<before>.*\S) +(?:{_STATES})(?: +USA?)?(?: +0000)*$")
 _TOWN_AFTER_MARK = re.compile(r"(?:\d| {2})\s*([A-Z][A-Z.]+(?: [A-Z]+){0,2})$")
@@ -50,6 +51,7 @@ _KNOWN = [
         files(__package__).joinpath("spellings.toml").read_text("utf-8")
     ).items()
 ]
+_CHANCE_ENDINGS = 2  # Two chains may each have a "Fuel".
 _SHORTEST_CUT = 10  # No bank cuts a name shorter than this.
 
 
@@ -59,6 +61,7 @@ def merchant_names(texts: Iterable[str]) -> dict[str, str]:
     towns = _towns(set(bare.values()))
     names = {text: _name(text, rest, towns) for text, rest in bare.items()}
     # Without a state, a last word is a town only if the name is also seen without it.
+    towns |= _shared_endings({name.upper() for name in names.values()})
     stems = {name: _without_town(name, towns) or name for name in set(names.values())}
     spellings = defaultdict(set)
     for name, stem in stems.items():
@@ -76,7 +79,7 @@ def words_of(name: str) -> list[str]:
 
 
 def families(names: Iterable[str]) -> dict[str, str]:
-    """Each name's fullest form: a name that was cut short joins the one that continues it."""
+    """One name for each name and the only one that continues it: the shortest of whole words."""
     words = {name: words_of(name) for name in names}
     ordered = sorted(words, key=lambda name: ("".join(words[name]), name))
     letters = ["".join(words[name]) for name in ordered]
@@ -89,7 +92,11 @@ def families(names: Iterable[str]) -> dict[str, str]:
             longer = takewhile(lambda other: letters[other].startswith(start), later)  # noqa: B023
             if len(found := {fullest[ordered[other]] for other in longer}) == 1:
                 fullest[name] = found.pop()
-    return fullest
+    shortest: dict[str, str] = {}
+    for name in ordered:
+        if words[name] == words[fullest[name]][: len(words[name])]:
+            shortest.setdefault(fullest[name], name)
+    return {name: shortest[fullest[name]] for name in ordered}
 
 
 def _without_prefixes(text: str) -> str:
@@ -111,11 +118,23 @@ def _towns(texts: set[str]) -> set[str]:
             towns.add(town[1])
         elif place and len(words := place["before"].split()) > 1:
             befores[words[-1]].add(tuple(words[:-1]))
+    shops = Counter(start for starts in befores.values() for start in starts)
     for last, starts in befores.items():
-        if len({start[0] for start in starts}) > 1:
-            seconds = {start[-1] if len(start) > 1 else "" for start in starts}
-            towns.add(f"{min(seconds)} {last}".strip() if len(seconds) == 1 else last)
+        if len(starts) > 1:
+            # The word before belongs to the town if all share it, and no name is seen to end in it.
+            is_longer = len({start[-1] for start in starts}) == 1 and all(
+                len(start) > 1 and shops[start] == 1 and " ".join(start) not in texts
+                for start in starts
+            )
+            towns.add(f"{min(starts)[-1]} {last}" if is_longer else last)
     return towns
+
+
+def _shared_endings(names: set[str]) -> set[str]:
+    """The last words that several names have both with and without."""
+    splits = (name.rsplit(" ", n) for name in names for n in (1, 2) if name.count(" ") >= n)
+    endings = Counter(" ".join(ending) for stem, *ending in splits if stem in names)
+    return {ending for ending, count in endings.items() if count > _CHANCE_ENDINGS}
 
 
 def _without_town(name: str, towns: set[str]) -> str | None:

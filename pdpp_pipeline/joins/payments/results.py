@@ -35,7 +35,8 @@ FROM (
 
 CREATE OR REPLACE TEMP TABLE judged AS
 WITH known AS (
-    SELECT m.* REPLACE (if(is_split, largest, m.category) AS category), merchant, shown, is_generic
+    SELECT m.* REPLACE (if(is_split, largest, m.category) AS category), merchant, shown, is_generic,
+        if(cue = 'cash', -1, name) AS habit  -- Each cash machine has a name of its own.
     FROM movements AS m JOIN merchants USING (payment)
     LEFT JOIN (SELECT payment, arg_max(category, (abs(amount), category)) AS largest
                FROM split_parts GROUP BY ALL) USING (payment)
@@ -48,10 +49,10 @@ WITH known AS (
     FROM (SELECT merchant, category, count(*) AS uses FROM known
           WHERE NOT is_generic AND category IS NOT NULL GROUP BY ALL) GROUP BY ALL
 ), usual_transfers AS (
-    -- What the budget has called a transfer is one on the days that it forgot, too.
-    SELECT coalesce(if(cue = 'cash', -1, NULL), name) AS habit, amount < 0 AS is_out
-    FROM movements WHERE in_bank AND entry IS NOT NULL GROUP BY ALL
-    HAVING 2 * count(*) FILTER (is_transfer) > count(*)
+    -- What is usually a transfer is one too where the budget or the other leg is missing.
+    SELECT habit, amount < 0 AS is_out FROM known LEFT JOIN legs_paired USING (payment)
+    WHERE in_bank GROUP BY ALL
+    HAVING 2 * count(*) FILTER (is_transfer) > count(entry) OR 2 * count(outflow) > count(*)
 )
 SELECT payment, entry, k.in_bank, account, k.day, amount,
     is_split AND o.category IS NULL AS is_split,
@@ -69,7 +70,7 @@ SELECT payment, entry, k.in_bank, account, k.day, amount,
         WHEN cue = 'transfer' AND amount > 0 AND names_a_sender(upper(text)) THEN 'income'
         WHEN cue IN ('transfer', 'card_payment') AND NOT is_categorised THEN 'transfer'
         WHEN cue = 'card_payment' AND amount > 0 THEN 'transfer'
-        WHEN entry IS NULL AND t.habit IS NOT NULL THEN 'transfer'
+        WHEN t.habit IS NOT NULL AND NOT is_categorised THEN 'transfer'
         WHEN amount <= 0 THEN if(cue = 'fee', 'fee', 'purchase')
         WHEN cue IN ('income', 'person', 'check', 'cash', 'transfer') THEN 'income'
         WHEN cue IN ('refund', 'fee') OR is_card OR payment IN (SELECT payment FROM order_links)
@@ -81,8 +82,7 @@ SELECT payment, entry, k.in_bank, account, k.day, amount,
 FROM known AS k JOIN money_accounts USING (account) LEFT JOIN habits USING (merchant)
 LEFT JOIN usual_categories USING (merchant) LEFT JOIN legs_paired AS p USING (payment)
 LEFT JOIN surplus USING (payment) LEFT JOIN owner_values AS o USING (payment)
-LEFT JOIN usual_transfers AS t
-    ON t.habit = coalesce(if(cue = 'cash', -1, NULL), k.name) AND t.is_out = (amount < 0);
+LEFT JOIN usual_transfers AS t ON t.habit = k.habit AND t.is_out = (amount < 0);
 
 CREATE OR REPLACE TEMP TABLE payments AS
 SELECT i.id, date, label AS account, j.amount, currency, merchant, j.category, kind,
@@ -146,8 +146,10 @@ WITH issues(payment, issue, reason) AS (
     WHERE kind = 'transfer' AND outflow IS NULL AND NOT is_transfer AND cue IS DISTINCT FROM 'cash'
         AND payment NOT IN (FROM tied_legs
             UNION ALL SELECT payment FROM owner_values WHERE kind NOTNULL)
-    UNION ALL SELECT payment, if(is_tied, 'tie', 'no_order'),
-        if(is_tied, 'several orders fit it equally well', 'no order fits it')
+    UNION ALL SELECT payment, if(rivals IS NULL, 'no_order', 'tie'), CASE len(rivals)
+        WHEN 1 THEN 'order ' || rivals[1] || ' fits another charge equally well'
+        ELSE coalesce('it fits the orders ' || array_to_string(rivals, ', '), 'no order fits it')
+    END
     FROM loose_charges JOIN movements USING (payment)
     WHERE day BETWEEN (SELECT day_number(min(date)) FROM shop_orders)
         AND (SELECT day_number(max(date)) + 10 FROM shop_orders)

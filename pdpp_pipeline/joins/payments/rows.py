@@ -103,8 +103,10 @@ SELECT row_number() OVER (ORDER BY a.account, date, amount, key, stream)::INTEGE
     s.last_day, text, memo, payee, category, card, is_imported,
     coalesce(is_uncleared, false) AS is_uncleared, coalesce(is_transfer, false) AS is_transfer,
     transfer_key, parts, unit, sign, t.name AS text_name, p.name AS payee_name,
+    -- A credit in banking words pays the card, unless it comes from a shop.
     CASE WHEN a.is_card AND amount > 0 AND coalesce(t.cue, p.cue, l.cue) = 'banking'
             AND coalesce(l.cue, '') <> 'refund' AND coalesce(text, payee) NOT ILIKE 'paypal%'
+            AND min(amount) OVER (PARTITION BY a.account, coalesce(t.name, p.name)) > 0
             THEN 'card_payment'
         -- What is bought with a card is no transfer, whatever the shop is called.
         WHEN amount < 0 AND (a.is_card OR l.cue = 'refund')
@@ -141,8 +143,13 @@ def decimal_places(currency: str | None) -> int:
     return _DECIMALS.get(currency or "", 2)
 
 
+def add_macros(db: Database) -> None:
+    db.execute(_MACROS)
+
+
 def load_rows(db: Database) -> None:
-    db.execute(_MACROS + _SOURCES)
+    add_macros(db)
+    db.execute(_SOURCES)
     labels = fetch(db, "SELECT DISTINCT label FROM source_rows WHERE label IS NOT NULL")
     cues = ((label, cue_of_label(label)) for (label,) in labels)
     store(db, "label_cues", "label TEXT, cue TEXT", cues)

@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from duckdb import DuckDBPyConnection as Database
 from duckdb import InvalidInputException
 
-from pdpp_pipeline.joins.payments.orders import Charge, Line, Order, Shop, open_lines
+from pdpp_pipeline.joins.payments.bills import Line, Order, open_lines
+from pdpp_pipeline.joins.payments.orders import Charge, Shop
 from pdpp_pipeline.joins.payments.scratch import append, fetch, store
 
 _ORDERS = """
@@ -19,27 +21,28 @@ SELECT row_number() OVER (ORDER BY connection, date, id, key)::INTEGER AS number
 FROM "order" WHERE date IS NOT NULL
 """
 
-# The shop's own charges replace an order's lines. An order without lines is one line.
+# An order without priced lines is one line.
 _LINES = """
-WITH orders AS (FROM shop_orders WHERE connection = $1), charges AS (
-    SELECT number, c.date, signed(minor_units(c.amount, unit, currency), sign) AS amount
-    FROM order_charge AS c JOIN orders AS o ON o.connection = c.connection AND id = order_id
-), items AS (
+WITH orders AS (FROM shop_orders WHERE connection = $1), items AS (
     SELECT number, coalesce(ship_date, date), -minor_units(l.amount, unit, currency), parcel,
         hour(shipped_at AT TIME ZONE 'UTC')
     FROM order_line AS l JOIN orders AS o ON o.connection = l.connection AND id = order_id
-), lines(number, date, amount, parcel, hour, is_charge) AS (
-    SELECT *, NULL, NULL, true FROM charges
-    UNION ALL SELECT *, false FROM items
-        WHERE number NOT IN (SELECT number FROM charges WHERE amount < 0)
-    UNION ALL SELECT number, date, -amount, NULL, NULL, false FROM orders WHERE number NOT IN (
-        SELECT number FROM items UNION ALL SELECT number FROM charges WHERE amount < 0)
-    UNION ALL SELECT number, r.date, abs(minor_units(r.amount, unit, currency)), NULL, NULL, false
+    WHERE l.amount IS NOT NULL
+), lines(number, date, amount, parcel, hour) AS (
+    FROM items
+    UNION ALL SELECT number, date, -amount, NULL, NULL FROM orders ANTI JOIN items USING (number)
+    UNION ALL SELECT number, r.date, abs(minor_units(r.amount, unit, currency)), NULL, NULL
         FROM order_refund AS r JOIN orders AS o ON o.connection = r.connection AND id = order_id
-        WHERE number NOT IN (SELECT number FROM charges WHERE amount > 0)
 )
-SELECT number, day_number(date), amount, parcel, hour, is_charge FROM lines
+SELECT number, day_number(date), amount, parcel, hour FROM lines
 WHERE amount <> 0 AND date IS NOT NULL ORDER BY ALL
+"""
+
+_LISTED = """
+SELECT number, day_number(c.date), signed(minor_units(c.amount, unit, currency), sign) AS charged,
+    coalesce(c.payment_method, '')
+FROM order_charge AS c JOIN shop_orders AS o ON o.connection = c.connection AND id = order_id
+WHERE c.connection = $1 AND charged <> 0 AND c.date IS NOT NULL ORDER BY ALL
 """
 
 _CHARGES = """
@@ -77,10 +80,10 @@ def number_orders(db: Database) -> None:
     db.execute(_ORDERS)
 
 
-def link_orders(db: Database, problems: list[str]) -> None:
+def link_orders(db: Database, notes: list[str]) -> None:
     """Makes `order_links`, `loose_charges` and `loose_orders`."""
     store(db, "order_links", "payment INTEGER, number INTEGER, certainty TEXT, reason TEXT", ())
-    store(db, "loose_charges", "payment INTEGER, is_tied BOOLEAN", ())
+    store(db, "loose_charges", "payment INTEGER, rivals TEXT[]", ())
     store(db, "loose_orders", "number INTEGER, day INTEGER, amount BIGINT, is_ours BOOLEAN", ())
     cards: dict[str, set[int]] = defaultdict(set)
     for digits, account in fetch(db, _CARDS):
@@ -93,7 +96,7 @@ def link_orders(db: Database, problems: list[str]) -> None:
         try:
             fetch(db, "SELECT regexp_matches('', ?), regexp_matches('', ?)", *descriptors)
         except InvalidInputException:
-            problems.append(
+            notes.append(
                 f"The orders of {min(connections)} are left out of payments: `descriptors` or "
                 "`digital_descriptors` in their meaning is no regular expression. Correct it."
             )
@@ -103,22 +106,21 @@ def link_orders(db: Database, problems: list[str]) -> None:
         shop = Shop(orders.values(), charges, cards, kept_apart)
         for payment, number in fetch(db, _DECIDED.format("joined")):
             if number in orders:
-                shop.link_by_owner(payment, orders[number])
+                shop.link(payment, orders[number], "owner", "joined by the owner")
         shop.match()
         append(db, "order_links", shop.links)
-        loose = [(c.payment, False) for c in shop.unlinked.values() if not c.is_digital]
-        append(db, "loose_charges", loose + [(payment, True) for payment in shop.tied])
-        paid = {link.order for link in shop.links}
-        append(
-            db,
-            "loose_orders",
-            (
-                (order.number, lines[-1].day, sum(x.amount for x in lines), shop.may_be_ours(order))
-                for order in orders.values()
-                if (lines := open_lines(order.lines))
-                and not (order.only_voucher or (order.has_voucher and order.number in paid))
-            ),
-        )
+        loose = [(c.payment, None) for c in shop.unlinked.values() if not c.is_digital]
+        append(db, "loose_charges", [*loose, *shop.tied.items()])
+        append(db, "loose_orders", _unpaid(orders.values(), shop))
+
+
+def _unpaid(orders: Iterable[Order], shop: Shop) -> Iterator[tuple[int, int, int, bool]]:
+    linked = {link.order for link in shop.links}
+    for order in orders:
+        paid_by_voucher = order.only_voucher or (order.has_voucher and order.number in linked)
+        lines = [line for line in order.listed if line.amount < 0]
+        if lines := open_lines(lines if paid_by_voucher else lines + order.items):
+            yield order.number, lines[-1].day, sum(x.amount for x in lines), shop.may_be_ours(order)
 
 
 def _orders(db: Database, connection: str) -> dict[int, Order]:
@@ -128,10 +130,16 @@ def _orders(db: Database, connection: str) -> dict[int, Order]:
         number: Order(number, order_id, day, currency, *_means_of_payment(method), is_digital)
         for number, order_id, day, currency, method, is_digital in fetch(db, query, connection)
     }
-    for number, day, amount, parcel, hour, is_charge in fetch(db, _LINES, connection):
+    for number, day, amount, parcel, hour in fetch(db, _LINES, connection):
         order = orders[number]
-        (order.lines if amount < 0 else order.refunds).append(Line(day, amount, parcel, hour))
-        order.are_lines_charges |= is_charge and amount < 0
+        (order.items if amount < 0 else order.refunds).append(Line(day, amount, parcel, hour))
+    # What the shop lists takes the place of the lines that it paid.
+    for number, day, amount, method in fetch(db, _LISTED, connection):
+        order, (cards, _, is_voucher) = orders[number], _means_of_payment(method)
+        order.settle(amount)
+        if not is_voucher:
+            order.listed.append(Line(day, amount, is_listed=True))
+            order.cards, order.only_voucher = order.cards | cards, False
     return orders
 
 

@@ -50,16 +50,18 @@ GROUP BY ALL
 """
 
 _LEGS = """
-SELECT * EXCLUDE (amount, currency) FROM (SELECT *, count(*) OVER (PARTITION BY name) FROM legs)
+SELECT * EXCLUDE (currency) FROM (SELECT *, count(*) OVER (PARTITION BY name) FROM legs)
 WHERE payment IN (SELECT outflow FROM leg_pairs UNION ALL SELECT inflow FROM leg_pairs)
 """
 _BOTH_PLAIN, _ONE_PLAIN, _SAME_NAME = 1000, 600, 300  # Scores, from which the days are taken.
+_UNSAID_DAYS = 7  # The most between two legs, unless both are called a transfer.
 
 
 class _Leg(NamedTuple):
     payment: int
     account: int
     day: int
+    amount: int
     text: str
     name: int | None
     cue: str | None
@@ -69,7 +71,7 @@ class _Leg(NamedTuple):
     is_card: bool
     digits: str | None
     bank: str
-    namesakes: int
+    namesakes: int  # Legs with its name.
 
     def mentions(self, other: "_Leg") -> bool:
         by_bank = other.bank != self.bank and len(other.bank) > 3 and other.bank in self.text
@@ -86,6 +88,7 @@ def pair_transfers(db: Database) -> None:
     legs = {row[0]: _Leg(*row) for row in fetch(db, _LEGS)}
     pairs = [(legs[out], legs[into]) for out, into in fetch(db, "FROM leg_pairs")]
     met = Counter(leg.name for leg in {a for p in pairs for a, b in (p, p[::-1]) if b.is_plain})
+    met.update(leg.name for leg in {leg for p in pairs if _is_to_oneself(*p) for leg in p})
     scores = {(out.payment, into.payment): _score(out, into, met) for out, into in pairs}
     likeness = {payment: (leg.account, leg.name) for payment, leg in legs.items()}
     found = assign(((*pair, score) for pair, score in scores.items()), likeness.get, likeness.get)
@@ -100,29 +103,36 @@ def pair_transfers(db: Database) -> None:
     store(db, "tied_legs", "payment INTEGER", ((leg,) for p in found.tied.items() for leg in p))
 
 
+def _is_to_oneself(out: _Leg, into: _Leg) -> bool:
+    """Sent to a name from one bank, and at once received from that name at another."""
+    is_one_person = out.cue == into.cue == "person" and out.name == into.name and not out.is_generic
+    return is_one_person and out.bank != into.bank and 0 <= into.day - out.day <= 1
+
+
 def _score(out: _Leg, into: _Leg, met: Counter[int | None]) -> int:
+    """`met` counts the legs of each name that have a likely partner. 0 is no transfer."""
+
+    def is_regular(leg: _Leg) -> bool:
+        """A bill that happens to equal a transfer does so only once in a while."""
+        return 2 * met[leg.name] > leg.namesakes
+
     days = into.day - out.day
     if out.names_another(into) or into.names_another(out):
         return 0
-    if out.is_plain and into.is_plain:
-        if out.cue == "card_payment" and not into.is_card and into.cue != "card_payment":
-            return 0
-        score = _BOTH_PLAIN
-    elif abs(days) > 5 or any(leg.is_categorised and not leg.is_plain for leg in (out, into)):
+    if out.cue == "card_payment" and not into.is_card and into.cue != "card_payment":
         return 0
+    if out.is_plain and into.is_plain:
+        score = _BOTH_PLAIN
+    elif abs(days) > _UNSAID_DAYS or any(x.is_categorised and not x.is_plain for x in (out, into)):
+        return 0
+    elif "person" in (out.cue, into.cue):
+        # Once or twice, it is a friend who paid back.
+        is_habit = _is_to_oneself(out, into) and is_regular(out) and met[out.name] > 4
+        score = _SAME_NAME * is_habit
     elif out.is_plain or into.is_plain:
         plain, other = (out, into) if out.is_plain else (into, out)
-        # A bill that happens to equal a transfer does so only once in a while.
-        is_regular = other.cue == "banking" and 2 * met[other.name] > other.namesakes
-        pays_card = plain.cue == "card_payment" and plain is out and not other.is_card
-        if other.cue == "person" or pays_card or not (is_regular or other.mentions(plain)):
-            return 0
-        score = _ONE_PLAIN
-    elif out.mentions(into) and into.mentions(out) and "person" not in (out.cue, into.cue):
-        score = _ONE_PLAIN
-    elif out.cue == into.cue == "person" and out.name == into.name and not out.is_generic:
-        # Sent to and received from one name at once: the owner's own, at two banks.
-        score = _SAME_NAME if 0 <= days <= 1 and out.bank != into.bank else 0
+        is_no_chance = other.cue == "banking" and (is_regular(other) or other.amount % 100 != 0)
+        score = _ONE_PLAIN * (is_no_chance or other.mentions(plain))
     else:
-        return 0
+        score = _ONE_PLAIN * (out.mentions(into) and into.mentions(out))
     return score and score + 40 * (out.mentions(into) + into.mentions(out)) - days**2 - (days < 0)

@@ -2,7 +2,7 @@
 
 import re
 
-_PAYS = r"(PAYMENTS?|PYMT|PYMNT|PMT|AUTO ?PAY|E-?PAY(MENT)?)"
+_PAYS = r"(PAYMENTS?|PYMT|PYMNT|PMT|AUTO ?PAY|E-?PAY(MENT)?|DIRECTPAY|BILL ?PAY)"
 PERSON_SERVICES = r"(ZELLE|QUICKPAY|VENMO|CASH ?APP|SQUARE CASH|APPLE CASH|POPMONEY)"
 
 # The first that fits is the cue.
@@ -23,15 +23,19 @@ _OF_TEXT = {
     "refund": r"\b(REFUND|RETURN|REVERSAL|CREDIT VOUCHER)\b",
     "banking": r"^PAYPAL\b|\b(WIRE|LOAN|MORTGAGE|MTG)\b",  # Often "transfers", but to others.
     "card_payment": (
-        rf"\b{_PAYS}\b.*\bTHANK|\bPAYMENT TO\b.*\bCARD\b|\bCC {_PAYS}|\bCARDMEMBER SERV"
+        rf"^((AUTOMATIC|ONLINE|MOBILE|INTERNET|ELECTRONIC) )?{_PAYS}\b.*\bTHANK"
+        rf"|\bPAYMENT TO\b.*\bCARD\b|\bCC {_PAYS}|\bCARDMEMBER SERV"
         rf"|\b(CREDIT ?(CARD|CRD)|CRCARD|STORE ?CARD).*{_PAYS}\b"
+        rf"|^(?!.*\b(DEBIT|GIFT|CHECK|RECURRING)\b).+ (CARD|VISA|MASTERCARD) (ONLINE )?{_PAYS}\b"
         rf"|^(AMEX|AMERICAN EXPRESS|DISCOVER|CITI( CARD)?|CAPITAL ONE|BARCLAYCARD|APPLECARD)\b"
-        rf"(?!.*\bAUTO\b).*{_PAYS}\b"
+        rf"( +(ACH|BANK|CARD|GSBANK|MOBILE|ONLINE|US|CREDITCARD))* +{_PAYS}\b"
     ),
     "transfer": (
         r"^(ONLINE |MOBILE |INTERNET |EXTERNAL |AUTOMATIC |RECURRING |ACH )?(TRANSFER|XFER|TFR)\b"
         r"|\b(FUNDS?|EXT|INTRNT|BANK|ACCT|ONLINE|SAVINGS) (TRANSFER|TRNSFR|XFER|TRANSF)\b"
         r"|\b(TRANSFER|TRNSFR|XFER)( (TO|FROM|CR|DB|PPD|WEB)\b|  | [0-9*]|$)|\bAUTOSAVE\b"
+        r"|^TRNSFR\b|\b(TO|FROM) (SAVINGS|CHECKING|SAV|CHK)\b|\bSAVINGS PLAN\b"
+        r"|^(VANGUARD (BUY|SELL)|FID BKG SVC|SCHWAB BROKERAGE|ROBINHOOD|BETTERMENT|WEALTHFRONT)\b"
     ),
 }
 _OF_LABEL = {
@@ -47,9 +51,11 @@ _OF_LABEL = {
 }
 _TEXT_CUES = [(cue, re.compile(pattern)) for cue, pattern in _OF_TEXT.items()]
 _LABEL_CUES = [(cue, re.compile(pattern)) for cue, pattern in _OF_LABEL.items()]
-_BANKING = re.compile(rf"\b({_PAYS}|DEPOSIT|WITHDRAWAL|ACH|BANK|SAVINGS|CHECKING)\b")
+_BANKING = re.compile(
+    rf"\b({_PAYS}|DEPOSIT|WITHDRAWAL|ACH|BANK|SAVINGS|CHECKING|CREDIT CARD|CARD SERVICES?)\b"
+)
 _NAMED_ACCOUNT = re.compile(
-    r"(?:\.\.\.|ENDING(?: IN)? |\b(?:SAV|CHK|SAVINGS|CHECKING) [X*#]*)(\d{4})\b"
+    r"(?:\.\.\.|ENDING(?: IN)? |\b(?:TO|FROM) |\b(?:SAV|CHK|SAVINGS|CHECKING) [X*#]*)(\d{4})\b"
 )
 
 

@@ -8,7 +8,7 @@ _PEOPLE = """
     SELECT people.*, coalesce(identities, []) AS identities FROM people LEFT JOIN (
         SELECT person_id AS id, list(
             struct_pack(kind, value, certainty, reason, connections) ORDER BY kind, value
-        ) AS identities FROM identities GROUP BY ALL
+        ) AS identities FROM identities WHERE coalesce(person_id = $id, true) GROUP BY ALL
     ) USING (id)
     WHERE coalesce(id = $id, $all OR NOT is_automated)
     ORDER BY is_owner DESC, sent_count + received_count DESC, name, id LIMIT $limit"""
