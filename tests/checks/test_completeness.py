@@ -254,7 +254,7 @@ def test_a_figure_stays_in_force_until_it_is_replaced(bench):
 def test_the_owner_s_own_figure(bench):
     source = bench.add(stream(when="at"), totals=[{"stream": "items", "year": 2019, "count": 41}])
     source.send(*dated(2019, 2020))
-    assert "the source has 41 for 2019 (your figure" in source.finding("source_totals").message
+    assert "the source has 41 for 2019 (your total" in source.finding("source_totals").message
 
 
 def test_a_quiet_run_does_not_make_up_for_fewer_covered_than_considered(bench):
