@@ -9,10 +9,10 @@ import click
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option, say
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.text import counted
 
 if TYPE_CHECKING:
+    from pdpp_pipeline.home.settings.connection import Connection
     from pdpp_pipeline.reading.threads.model import Message, Person, Thread
 
 
@@ -72,7 +72,7 @@ def read(
     for problem in joined.problems:
         common.tell(problem)
     if folder:
-        common.finish(_save(home, thread, folder))
+        common.finish(_save(conversations.connection, thread, folder))
     if any(file.blob for message in thread.messages for file in message.attachments):
         common.tell("--save DIR saves its attachments.")
 
@@ -110,11 +110,11 @@ def _named(person: "Person") -> str:
     return f"{person.name} <{person.account}>" if has_address else person.name
 
 
-def _save(home: Home, thread: "Thread", folder: Path) -> int:
-    from pdpp_pipeline.reading.threads.saving import safe_name, save
+def _save(connection: "Connection", thread: "Thread", folder: Path) -> int:
+    from pdpp_pipeline.reading.threads.saving import safe_name, save, why_not_stored
     from pdpp_pipeline.store.blobs import BlobStore
 
-    blobs = BlobStore(home, thread.connection)
+    blobs = BlobStore(connection.home, connection.name)
     files = [file for message in thread.messages for file in message.attachments]
     for file in files:
         if file.blob:
@@ -124,7 +124,6 @@ def _save(home: Home, thread: "Thread", folder: Path) -> int:
         common.tell("It has no attachments.")
     if lacking := [file.name for file in files if not file.blob]:
         common.tell(
-            f"Not saved, since their bytes are not stored: {', '.join(lacking)}. If the source has"
-            f" them, run `pdpp set {thread.connection} store_attachments=true`, and sync."
+            f"These files are not stored: {', '.join(lacking)}. {why_not_stored(connection)}"
         )
     return common.FAILED if lacking else common.OK

@@ -98,7 +98,7 @@ def test_a_link_from_dagster_opens_a_summary_and_nothing_else(bench):
         assert words(html.escape(gap.message)) in words(summary.text)
         assert words(html.escape(gap.next_step)) in words(summary.text)
         assert PRIVATE not in summary.text and "key1" not in summary.text
-        for target in re.findall(r'(?:href|src)="(?!data:)([^"]*)"', summary.text):
+        for target in re.findall(r'(?:href|src)="(?!data:|#)([^"]*)"', summary.text):
             assert guest.get(target).status_code == 200
     assert "Why null?" in browser(bench, "token").get(link).text
     assert "is broken" in guest.get(page_url(bench.home, "unloadable")).text

@@ -17,6 +17,8 @@ from pdpp_pipeline.reading.threads.sources import Conversations, Row, in_years, 
 from pdpp_pipeline.store.blobs import BlobStore
 
 _ASSET = re.compile(r"\[asset:(?:[\w+.-]+://)?([^\]\s]+)\]")
+# An assistant's own app draws these as footnotes. The row keeps them.
+_CITATION = re.compile(" ?\ue200(?:file)?cite\ue202[^\ue201]*\ue201")
 _PEOPLE = """SELECT kind, lower(value), id, name FROM identities JOIN people ON id = person_id
     WHERE lower(value) IN (SELECT unnest($accounts))"""
 
@@ -138,7 +140,7 @@ def _add_attachments(message: Message, row: Row, parts: _Parts) -> None:
             )
         )
     if message.format == "markdown":
-        message.text = _ASSET.sub(r"![](cid:\1)", message.text)
+        message.text = _ASSET.sub(r"![](cid:\1)", _CITATION.sub("", message.text))
 
 
 def _file_ids(row: Row) -> Iterator[str]:

@@ -8,9 +8,18 @@ from pathlib import Path
 
 from pathvalidate import sanitize_filename
 
+from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.home.text import printable
 
 _MOST_STEM_BYTES, _MOST_SUFFIX_CHARACTERS = 180, 12
+_OPTION = "store_attachments"
+
+
+def why_not_stored(connection: Connection) -> str:
+    offered = (connection.manifest.options_schema or {}).get("properties", {})
+    if _OPTION in offered and not connection.settings.options.get(_OPTION):
+        return f"To store them, run `pdpp set {connection.name} {_OPTION}=true`, and sync."
+    return "The source gave only their names, or no sync has fetched them yet."
 
 
 def safe_name(name: str, media_type: str | None = None) -> str:

@@ -22,7 +22,7 @@ from pdpp_pipeline.store.lake import duck
 _PLACE = """key, run_id, position, epoch_us(time) AS microseconds, thread, id, parent, CASE
     WHEN superseded THEN 'another branch'
     WHEN tool_use THEN 'tool step'
-    WHEN len(file_ids) > 0 THEN NULL
+    WHEN len(file_ids) > 0 OR (format = 'markdown' AND contains(text, '[asset:')) THEN NULL
     WHEN aside OR is_event IS NOT true THEN 'behind the scenes' END AS reason"""
 
 

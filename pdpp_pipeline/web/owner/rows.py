@@ -15,6 +15,7 @@ from pdpp_pipeline.joins.gaps import gaps_of
 from pdpp_pipeline.joins.tables import Joined
 from pdpp_pipeline.reading.pages import Page, read_records
 from pdpp_pipeline.reading.scope import streams_of
+from pdpp_pipeline.reading.threads.locating import message_behind
 from pdpp_pipeline.reading.threads.thread import conversations_of
 from pdpp_pipeline.store.blobs import BlobStore
 from pdpp_pipeline.store.stored_stream import StoredStream
@@ -89,7 +90,7 @@ def row(request: Request) -> Response:
         if each.parent == stream.name
     ]
     with conversations_of(Joined(connection.home), connection.name) as conversations:
-        is_message = any(source.stream.name == stream.name for source in conversations.messages)
+        message = message_behind(conversations, stream.name, key) if values else None
     return render(
         "owner/row",
         stream=stream,
@@ -97,7 +98,7 @@ def row(request: Request) -> Response:
         values=values,
         links=links,
         children=children,
-        is_message=is_message,
+        message=message,
         lines=lines[:_MOST_VERSIONS],
         versions=len(lines),
         cell=_cell,

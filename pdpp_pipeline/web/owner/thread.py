@@ -9,6 +9,7 @@ from pdpp_pipeline.joins.payments.meanings import MEANINGS as MONEY
 from pdpp_pipeline.joins.tables import Joined
 from pdpp_pipeline.reading.browsing import browsing
 from pdpp_pipeline.reading.threads.locating import message_behind
+from pdpp_pipeline.reading.threads.saving import why_not_stored
 from pdpp_pipeline.reading.threads.thread import conversations_of, read_thread
 from pdpp_pipeline.web import bodies
 from pdpp_pipeline.web.links import page_number, payment_path, row_path, thread_path
@@ -50,6 +51,9 @@ def page(request: Request) -> Response:
             whole_channel="channel" in query,
             years=years,
         )
+    notes = joined.problems
+    if any(not file.blob for message in thread.messages for file in message.attachments):
+        notes.append(f"Some files are not stored. {why_not_stored(stream.connection)}")
     return show(
         "thread",
         request,
@@ -59,5 +63,5 @@ def page(request: Request) -> Response:
         card_of=bodies.card_of,
         is_picture=bodies.is_picture,
         most_characters=bodies.MOST_CHARACTERS,
-        notes=joined.problems,
+        notes=notes,
     )
