@@ -17,7 +17,7 @@ from pdpp_pipeline.reading.catalog import Field, Schema, StreamInfo, list_stream
 from pdpp_pipeline.reading.encoding import parsed
 from pdpp_pipeline.reading.pages import Change, Changes, Page, read_changes, read_records
 from pdpp_pipeline.reading.scope import Scope
-from pdpp_pipeline.reading.search import Hit, search
+from pdpp_pipeline.reading.search import Coverage, Hit, Hits, Mode, Narrowing, search
 from pdpp_pipeline.reading.timeline import Event, Timeline, owners_zone, read_timeline, span_of
 from pdpp_pipeline.reading.tokens import Expired
 from pdpp_pipeline.reading.views import open_database
@@ -25,10 +25,12 @@ from pdpp_pipeline.reading.views import open_database
 __all__ = [
     "Change",
     "Changes",
+    "Coverage",
     "Event",
     "Expired",
     "Field",
     "Hit",
+    "Hits",
     "OpenGap",
     "Page",
     "Reader",
@@ -78,9 +80,28 @@ class Reader:
         data = [dataclasses.replace(c, record=c.record and parsed(c.record)) for c in changes.data]
         return dataclasses.replace(changes, data=data)
 
-    def search(self, text: str, *, within: Iterable[str] = (), limit: int = 20) -> list[Hit]:
-        """The best first. `within` holds names of connections or streams."""
-        return search(self._scope.streams(several(within)), text, limit)
+    def search(
+        self,
+        text: str,
+        *,
+        within: Iterable[str] = (),
+        limit: int = 20,
+        mode: Mode = "words",
+        person: str | None = None,
+        since: str | date | None = None,
+        until: str | date | None = None,
+        has_attachment: bool = False,
+    ) -> Hits:
+        """A list, the best first. `within` holds names of connections or streams."""
+        narrowing = Narrowing(
+            person=person, since=since, until=until, has_attachment=has_attachment
+        )
+        hits = search(
+            self._scope, text, mode=mode, within=several(within), narrowing=narrowing, limit=limit
+        )
+        if hits.coverage and hits.coverage.model is None:
+            warnings.warn(str(hits.coverage), stacklevel=2)
+        return hits
 
     def timeline(
         self,

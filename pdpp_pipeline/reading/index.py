@@ -7,28 +7,22 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import pyarrow as pa
-import pyarrow.compute as pc
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.settings.connection import Connection
-from pdpp_pipeline.protocol.decoding import decode_json
+from pdpp_pipeline.reading.index_input import deleted_keys, indexed_fields, texts_since
 from pdpp_pipeline.reading.scope import StoredStream, streams_of
-from pdpp_pipeline.reading.snapshot import Snapshot, scanning, sequence_in
+from pdpp_pipeline.reading.snapshot import Snapshot
 from pdpp_pipeline.reading.tokens import digest
-from pdpp_pipeline.reading.words import Query, fold
-from pdpp_pipeline.store.lake import duck
+from pdpp_pipeline.reading.words import fold
 from pdpp_pipeline.store.lake.tables import folder_of
-from pdpp_pipeline.store.traces.store import sequence_of
 
 INDEX_VERSION = 1
-RANKED_MATCHES = 10_000  # Of a stream: ranking more would make common words slow.
 _ROWS_WORTH_A_WORD = 20_000
-_ROWS_A_BATCH = 512
 _SCHEMA = f"""
     BEGIN;
     CREATE TABLE state (stamp TEXT, recipe TEXT, sequence INTEGER);
@@ -38,14 +32,6 @@ _SCHEMA = f"""
     INSERT INTO state VALUES ('', '', 0);
     PRAGMA user_version = {INDEX_VERSION};
     COMMIT;
-"""
-_BEST = f"""
-    SELECT key, text FROM (
-        SELECT * FROM (
-            SELECT rowid AS id, bm25(words) AS score FROM words WHERE words MATCH ?
-            ORDER BY rowid DESC LIMIT max({RANKED_MATCHES}, ?2)
-        ) ORDER BY score, id DESC LIMIT ?2
-    ) JOIN records USING (id) ORDER BY score, id DESC
 """
 Inform = Callable[[str], None]
 _T = TypeVar("_T")
@@ -63,18 +49,18 @@ def index_folder(home: Home, connection: str) -> Path:
 
 def remove_index(home: Home, connection: str) -> None:
     """All of it, since FTS5 keeps a removed row's words on the disk. A search makes it again."""
-    with _lock(home, connection), suppress(FileNotFoundError):
+    with index_lock(home, connection), suppress(FileNotFoundError):
         shutil.rmtree(index_folder(home, connection))
 
 
 def indexes_of(connection: Connection) -> list["StreamIndex"]:
-    return [StreamIndex(stream) for stream in streams_of(connection) if stream.lexical_fields]
+    return [StreamIndex(stream) for stream in streams_of(connection) if indexed_fields(stream)]
 
 
 def update_indexes(connection: Connection, inform: Inform) -> dict[str, Upkeep]:
     """By stream. The files of streams that are no longer searched go."""
     indexes = indexes_of(connection)
-    with _lock(connection.home, connection.name):
+    with index_lock(connection.home, connection.name):
         for path in index_folder(connection.home, connection.name).glob("*.sqlite"):
             if path not in [index.path for index in indexes]:
                 _delete(path)
@@ -90,7 +76,7 @@ class StreamIndex:
     def stamp(self) -> str:
         """Changes with every commit to the table. It opens no file."""
         commit = self.stream.last_commit()
-        return commit and digest(commit, self.stream.lexical_fields, unicodedata.unidata_version)
+        return commit and digest(commit, indexed_fields(self.stream), unicodedata.unidata_version)
 
     def is_current(self) -> bool:
         """It neither waits nor writes."""
@@ -103,18 +89,15 @@ class StreamIndex:
     def update(self, inform: Inform) -> Upkeep:
         return self._with_current(inform, lambda _, upkeep: upkeep) or Upkeep()
 
-    def best(self, query: Query, limit: int, inform: Inform) -> list[tuple[str, str]]:
-        """Keys and their texts, the best first."""
-        found = self._with_current(
-            inform, lambda db, _: db.execute(_BEST, (query.fts5, limit)).fetchall()
-        )
-        return found or []
+    def read(self, inform: Inform, use: Callable[[sqlite3.Connection], _T]) -> _T | None:
+        """Calls `use` under the lock, once the index is up to date."""
+        return self._with_current(inform, lambda db, _: use(db))
 
     def _with_current(
         self, inform: Inform, use: Callable[[sqlite3.Connection, Upkeep], _T]
     ) -> _T | None:
         """None when nothing has landed."""
-        with _lock(self._home, self._name):
+        with index_lock(self._home, self._name):
             if not self.stamp():
                 _delete(self.path)
                 self.stream.open()  # A table that has lost its log must not pass for an empty one.
@@ -154,7 +137,7 @@ class StreamIndex:
             return Upkeep()
         stream, snapshot = self.stream, Snapshot(self.stream)
         recipe = digest(
-            *(snapshot.layout.encode(), stream.lexical_fields, unicodedata.unidata_version),
+            *(snapshot.layout.encode(), indexed_fields(stream), unicodedata.unidata_version),
             *(stream.first_run(), stream.times_forgotten()),
         )
         until, rows = snapshot.live.last_landed, snapshot.live.rows
@@ -165,8 +148,8 @@ class StreamIndex:
         indexed = removed = 0
         with db, nullcontext() if old_recipe else _in_bulk(db):
             if old_recipe:
-                removed = _remove(db, _deleted_keys(snapshot, since, until))
-            for batch in _texts(snapshot, since):
+                removed = _remove(db, deleted_keys(snapshot, since, until))
+            for batch in texts_since(snapshot, since):
                 if old_recipe:
                     _remove(db, (key for key, _ in batch))
                 _add(db, batch)
@@ -183,14 +166,15 @@ class _Unusable(Exception):
     """The file must be made again."""
 
 
-def _lock(home: Home, connection: str) -> FileLock:
+def index_lock(home: Home, connection: str) -> BaseFileLock:
     """Never a sync's own lock: indexing delays no run."""
-    return FileLock(home.live / f"{connection}.search.lock")
+    return FileLock(home.live / f"{connection}.search.lock", is_singleton=True)
 
 
 def _delete(path: Path) -> None:
-    path.unlink(missing_ok=True)
-    path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
+    """With its journal, and the files that were made from it."""
+    for each in path.parent.glob(f"{path.stem}.*"):
+        each.unlink()
 
 
 def _version(db: sqlite3.Connection) -> int:
@@ -235,46 +219,3 @@ def _remove(db: sqlite3.Connection, keys: Iterable[str]) -> int:
                     (number, fold(text)),
                 )
     return count
-
-
-def _deleted_keys(snapshot: Snapshot, since: int, until: int) -> Iterator[str]:
-    stream = snapshot.stream
-    if paths := stream.tables.side(stream.name, "tombstones").paths:
-        runs = f"{sequence_in()} BETWEEN {since + 1} AND {until}"
-        with scanning(stream) as database:
-            query = f"SELECT _key FROM {duck.parquet(paths)} WHERE {runs}"
-            yield from (key for (key,) in database.sql(query).iter_rows())
-
-
-def _texts(snapshot: Snapshot, since: int) -> Iterator[list[tuple[str, str]]]:
-    """Of the rows that runs after `since` sent. The latest year comes last."""
-    fields, live = snapshot.stream.lexical_fields, snapshot.live
-    columns = [column for field in fields if (column := snapshot.layout.by_field.get(field))]
-    names = ["_key", "_rescued", *(column.name for column in columns)]
-
-    def text_of(rescued: str | None, *cells: Any) -> str:
-        values = [
-            decode_json(cell) if column.kind == "json" and cell else cell
-            for column, cell in zip(columns, cells, strict=True)
-        ]
-        if rescued:  # What did not fit its column is still the owner's text.
-            values += map(decode_json(rescued).get, fields)
-        return "\n".join(_leaves(values))
-
-    for file in sorted(live.files, key=lambda file: file.year or 0):
-        chunks = live.unread_chunks(file, list(dict.fromkeys(names)))
-        for runs, chunk in zip(live.chunks(file, ["_run_id"]), chunks, strict=True):
-            later = [run for run in runs[0].unique().to_pylist() if sequence_of(run) > since]
-            if later:
-                rows = chunk.read().filter(pc.is_in(runs[0], pa.array(later)))
-                for batch in rows.to_batches(_ROWS_A_BATCH):
-                    cells = zip(*(batch[name].to_pylist() for name in names), strict=True)
-                    yield [(key, text_of(*rest)) for key, *rest in cells]
-
-
-def _leaves(values: Iterable[Any]) -> Iterator[str]:
-    for value in values:
-        if isinstance(value, list | dict):
-            yield from _leaves(value.values() if isinstance(value, dict) else value)
-        elif value is not None and value != "":
-            yield str(value)

@@ -19,6 +19,7 @@ from pdpp_pipeline.reading import catalog, pages
 from pdpp_pipeline.reading.confined_sql import MOST_CHARACTERS, MOST_ROWS, run_select
 from pdpp_pipeline.reading.encoding import to_json
 from pdpp_pipeline.reading.scope import Scope, streams_of
+from pdpp_pipeline.reading.search import Hits, Mode, Narrowing
 from pdpp_pipeline.reading.search import search as ranked
 from pdpp_pipeline.reading.views import joined_tables_in
 
@@ -44,10 +45,11 @@ def build_server(scope: Scope) -> MCPServer:
 
     def tool(function: Callable[..., Any]) -> None:
         @functools.wraps(function)
-        def answer(**arguments: Any) -> str:
+        def answer(**arguments: Any) -> list[str]:
             try:
                 scope.home.backend.refresh()
-                return to_json(function(**arguments))
+                result = function(**arguments)
+                return [to_json(result), *(result.notes if isinstance(result, Hits) else ())]
             except (PdppError, OSError) as error:
                 raise ToolError(explain(error)) from None
 
@@ -87,10 +89,25 @@ def build_server(scope: Scope) -> MCPServer:
         return _capped(lambda rows: pages.read_changes(found, since or None, rows), limit)
 
     @tool
-    def search(text: str, within: tuple[str, ...] = (), limit: _Limit = 20) -> Any:
-        """Ranked search for records that have all the words; also "a phrase" and prefix*. `within`
-        holds connections or streams. Read a hit whole with read_records and `_key=KEY`."""
-        return ranked(scope.streams(within), text, limit)
+    def search(
+        text: str,
+        within: tuple[str, ...] = (),
+        limit: _Limit = 20,
+        mode: Mode = "words",
+        person: str = "",
+        since: str = "",
+        until: str = "",
+        has_attachment: bool = False,
+    ) -> Any:
+        """Ranked search. The mode `words` finds records that have all the words; also "a phrase"
+        and prefix*. The mode `meaning` takes a question or a description, and then says how much
+        its index covers. `within` holds connections or streams. `person`, an id, address or name,
+        wrote it or was sent it. `since` and `until` are days, months or years, both included. Read
+        a hit whole with read_records and `_key=KEY`."""
+        narrowing = Narrowing(
+            person=person, since=since, until=until, has_attachment=has_attachment
+        )
+        return ranked(scope, text, mode=mode, within=within, narrowing=narrowing, limit=limit)
 
     @tool
     def sql(query: str) -> Any:

@@ -31,18 +31,23 @@ def sequence_in(column: str = "_run_id") -> str:
 
 
 @contextmanager
+def reading_of(what: object) -> Iterator[None]:
+    """Names what DuckDB failed on."""
+    try:
+        yield
+    except duckdb.Error as error:
+        cause = str(error).partition("\n")[0]
+        raise PdppError(
+            f"Reading {what} failed: {cause}. Try again; if a table is damaged, run `pdpp rebuild`."
+        ) from None
+
+
+@contextmanager
 def scanning(what: object) -> Iterator[duckdb.DuckDBPyConnection]:
     """For one pass over some files, in flat memory."""
-    with duck.connect() as database:
+    with duck.connect() as database, reading_of(what):
         database.execute("SET enable_external_file_cache = false; SET threads = 1")
-        try:
-            yield database
-        except duckdb.Error as error:
-            cause = str(error).partition("\n")[0]
-            raise PdppError(
-                f"Reading {what} failed: {cause}. Try again; if a table is damaged, run"
-                " `pdpp rebuild`."
-            ) from None
+        yield database
 
 
 class Snapshot:

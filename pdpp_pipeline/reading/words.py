@@ -38,7 +38,7 @@ class _Folding(dict[int, str]):
                 " "
                 if unicodedata.category(part)[0] not in "LNM"
                 else f" {part} "
-                if _UNSPACED.match(part) or "\u1100" <= part <= "\u11ff"
+                if is_unspaced(part)
                 else part
                 for part in _ACCENTS.sub("", plain).translate(_STROKES)
             )
@@ -56,6 +56,22 @@ def fold(text: str) -> str:
     return text.lower().replace("\x00", " ")
 
 
+def words_in(text: str) -> list[str]:
+    return re.findall(f"{_LETTER}+", fold(text))
+
+
+def is_unspaced(word: str) -> bool:
+    """Whether it is one sign of a script that has no spaces between its words."""
+    return bool(_UNSPACED.match(word)) or "\u1100" <= word <= "\u11ff"
+
+
+def _unfolded(text: str, at: int) -> int:
+    """The place in `text` of a place in its folded form."""
+    if text.isascii():
+        return at
+    return bisect_right(range(len(text)), at, key=lambda end: len(fold(text[:end]))) - 1
+
+
 @dataclass(frozen=True)
 class Term:
     words: tuple[str, ...]
@@ -71,7 +87,7 @@ class Query:
     @classmethod
     def of(cls, text: str) -> "Query":
         terms = (
-            Term(tuple(re.findall(f"{_LETTER}+", fold(phrase or word))), word.endswith("*"))
+            Term(tuple(words_in(phrase or word)), word.endswith("*"))
             for phrase, word in _TERM.findall(text)
         )
         return cls(tuple(dict.fromkeys(term for term in terms if term.words)))
@@ -91,11 +107,14 @@ class Query:
     def occurrences(self, text: str) -> int:
         return len(self._pattern.findall(fold(text)))
 
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Where the terms are. For short texts."""
+        matches = self._pattern.finditer(fold(text)) if self.terms else ()
+        return [(_unfolded(text, m.start()), _unfolded(text, m.end() - 1) + 1) for m in matches]
+
     def snippet(self, text: str) -> str:
-        match = self._pattern.search(fold(text))
-        at = match.start() if match else 0
-        if not text.isascii():
-            at = bisect_right(range(len(text)), at, key=lambda end: len(fold(text[:end]))) - 1
+        match = self._pattern.search(fold(text)) if self.terms else None
+        at = _unfolded(text, match.start() if match else 0)
         start = max(at - _SNIPPET_BEFORE, 0) if len(text) > _SNIPPET_LENGTH else 0
         if start and (space := text.find(" ", start, at)) >= 0:
             start = space + 1

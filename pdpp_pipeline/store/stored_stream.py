@@ -29,9 +29,23 @@ class StoredStream:
 
     @property
     def lexical_fields(self) -> list[str]:
+        return _names(self._search.get("lexical_fields"))
+
+    @property
+    def semantic_fields(self) -> list[str]:
+        """Parts of the input that have no rule are not embedded unless the manifest asks for it."""
+        usual = [] if self.declared and self.declared.x_pdpp_unrecognised else self.lexical_fields
+        return _names(self._search.get("semantic_fields", usual))
+
+    @property
+    def thread_field(self) -> str | None:
+        field = self._search.get("thread_field")
+        return field if isinstance(field, str) else None
+
+    @property
+    def _search(self) -> dict[str, object]:
         search = self.declared.query.get("search") if self.declared else None
-        fields = search.get("lexical_fields") if isinstance(search, dict) else None
-        return [f for f in fields if isinstance(f, str)] if isinstance(fields, list) else []
+        return search if isinstance(search, dict) else {}
 
     def open(self) -> tuple[Table, Layout]:
         """The stored layout wins: a changed manifest is met by the next sync."""
@@ -59,3 +73,7 @@ class StoredStream:
     def times_forgotten(self) -> int:
         journal = read_journal(self.connection.home, self.connection.name)
         return sum(entry.action == "forget" and entry.stream == self.name for entry in journal)
+
+
+def _names(value: object) -> list[str]:
+    return [name for name in value if isinstance(name, str)] if isinstance(value, list) else []

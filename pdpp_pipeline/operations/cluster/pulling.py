@@ -126,7 +126,9 @@ def _tells_of_erasure(copy: WorkingCopy, path: str) -> bool:
 def _drop_what_was_derived(copy: WorkingCopy) -> None:
     from pdpp_pipeline.joins.cache import remove_joined
     from pdpp_pipeline.reading.index import remove_index
+    from pdpp_pipeline.reading.semantic.vectors import remove_vectors
 
+    remove_vectors(copy.home, copy.name)
     remove_index(copy.home, copy.name)
     remove_joined(copy.home, copy.name)
     with open_ledger(copy.home, copy.name, write=True) as ledger:

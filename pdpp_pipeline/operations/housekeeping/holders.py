@@ -6,12 +6,14 @@ and again just before erasing. It must find nothing, or do no harm, when it is r
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.durable import write_file
+from pdpp_pipeline.home.settings.connection import load_connection
 from pdpp_pipeline.home.settings.file import editing, read_config
 from pdpp_pipeline.home.settings.model import ConnectionSettings
 from pdpp_pipeline.home.text import counted
@@ -23,10 +25,12 @@ from pdpp_pipeline.operations.housekeeping.rederiving import rederive
 from pdpp_pipeline.operations.housekeeping.scrubbing import Scrubber
 from pdpp_pipeline.reading.index import index_folder, remove_index
 from pdpp_pipeline.reading.own_views import own_views
+from pdpp_pipeline.reading.semantic.state import vectors_folder
 from pdpp_pipeline.store import kit_index
 from pdpp_pipeline.store.blobs import BlobStore, is_kept_source
 from pdpp_pipeline.store.inventory import (
     files_under,
+    kept_pages,
     manifest_of,
     megabytes,
     remove,
@@ -204,6 +208,8 @@ def _working_folder(home: Home, erasure: Erasure) -> Iterator[Holding]:
         if own:
             yield Holding(f"the connector's working folder ({_size(own)})", partial(remove, own))
         return
+    if pages := kept_pages(home, name):
+        yield Holding(f"{counted(len(pages), 'kept page')} of the site", partial(remove, pages))
 
     def delete() -> None:
         kit_index.delete_copies(home, name, stream, keys)
@@ -219,6 +225,20 @@ def _working_folder(home: Home, erasure: Erasure) -> Iterator[Holding]:
     if files:
         what = f"what the connector keeps for itself in {folder}, which may hold it too"
         yield Holding(what, goes_with_sources=True)
+
+
+def _vectors(home: Home, erasure: Erasure) -> Iterator[Holding]:
+    """After the tables, which tell the vectors that are still in use."""
+    name = erasure.connection
+    if not vectors_folder(home, name).exists():
+        return
+    from pdpp_pipeline.reading.semantic.vectors import drop_unused_vectors, remove_vectors
+
+    erase = partial(remove_vectors, home, name)
+    with suppress(UsageError):  # Without its settings, no vector can be told from another.
+        if erasure.stream is not None:
+            erase = partial(drop_unused_vectors, load_connection(home, name))
+    yield Holding("its vectors in the index of meanings", erase)
 
 
 def _search_index(home: Home, erasure: Erasure) -> Iterator[Holding]:
@@ -250,6 +270,7 @@ def _size(paths: list[Path]) -> str:
 OF_A_CONNECTION: list[Holder] = [
     _settings,
     _files_of_connection,
+    _vectors,
     _search_index,
     _joined_tables,
     _blobs,
@@ -259,6 +280,7 @@ OF_A_STREAM_OR_RECORD: list[Holder] = [
     _traces,
     _spans,
     _tables_and_ledger,
+    _vectors,
     _search_index,
     _joined_tables,
     _blobs,

@@ -1,0 +1,174 @@
+"""Each indexed row's time, thread and people: what a hit shows, and what a search is narrowed by.
+
+They are in an Arrow file beside the stream's word index, in the order in which threads read. The
+file is mapped into memory, and is made anew when a table behind it has changed.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pdpp_pipeline.home.durable import move_into_place
+from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.joins.conversations import ATTACHMENT, MESSAGE
+from pdpp_pipeline.joins.events import EVENT, events_of
+from pdpp_pipeline.joins.meanings import Expressions, RoleType, WrongValue
+from pdpp_pipeline.joins.sources import Source, live_rows, sources_of
+from pdpp_pipeline.joins.timeline import NO_EVENTS
+from pdpp_pipeline.reading.index import StreamIndex
+from pdpp_pipeline.reading.scope import StoredStream
+from pdpp_pipeline.reading.snapshot import reading_of, sequence_in
+from pdpp_pipeline.reading.tokens import digest
+from pdpp_pipeline.store.lake import duck
+
+FACTS_VERSION = 1
+_ROWS_A_BATCH = 32_768
+_INDEXED = pa.schema({"id": pa.int64(), "key": pa.string()})
+Mask = NDArray[np.bool_]
+Places = NDArray[np.intp]  # Rows, by their place in the facts.
+
+
+@dataclass(frozen=True)
+class Facts:
+    index: StreamIndex
+    stamp: str
+    table: pa.Table
+
+    @cached_property
+    def ids(self) -> NDArray[np.int64]:
+        """Each row's id in the word index."""
+        return np.asarray(self.table["id"].to_numpy())
+
+    @cached_property
+    def place_of_id(self) -> Places:
+        places = np.zeros(self.ids.max(initial=0) + 1, np.intp)
+        places[self.ids] = np.arange(len(self.ids))
+        return places
+
+    def row(self, place: int) -> dict[str, Any]:
+        return dict(self.table.slice(place, 1).to_pylist()[0])
+
+    def match_condition(self, db: sqlite3.Connection, allowed: Mask | None) -> str:
+        """SQL over the table `words` that only the allowed rows meet."""
+        if allowed is None:
+            return "true"
+        db.create_function("is_allowed", 1, allowed[self.place_of_id].tobytes().__getitem__)
+        return "is_allowed(rowid)"
+
+
+def conversation_sources(connection: Connection) -> list[Source]:
+    """A wrong declaration is passed over here, since the joined tables report it."""
+    found = sources_of(connection, (EVENT, MESSAGE, ATTACHMENT))
+    return [source for source in found if isinstance(source, Source)]
+
+
+def facts_of(index: StreamIndex, db: sqlite3.Connection, sources: list[Source]) -> Facts:
+    """Call it from `index.read`."""
+    stream = index.stream
+    event, link = _event_of(stream, sources)
+    attaching = [
+        source
+        for source in sources
+        if source.meaning == ATTACHMENT
+        or (source.meaning == MESSAGE and event and source.stream.name == event.stream.name)
+    ]
+    time = _field(stream, stream.declared and stream.declared.consent_time_field, "instant")
+    own = f"""{time} AS time, {_field(stream, stream.thread_field, "text")} AS thread,
+        {link} AS link, {sequence_in()} AS run, _offset"""
+
+    def query(database: duckdb.DuckDBPyConnection) -> str:
+        cursor = db.execute("SELECT id, key FROM records")
+        batches = iter(lambda: cursor.fetchmany(_ROWS_A_BATCH), [])
+        columns = (pa.record_batch(list(zip(*b, strict=True)), _INDEXED) for b in batches)
+        # Into a table first: DuckDB would call the cursor from threads of its own.
+        database.execute("CREATE TABLE indexed (id BIGINT, key VARCHAR)")
+        for batch in columns:
+            database.from_arrow(batch).insert_into("indexed")
+        is_part = event is not None and event.stream.name != stream.name
+        return f"""
+            SELECT id, indexed.key, epoch_us(coalesce(occurred_at, own.time)) AS time,
+                coalesce(event.thread, own.thread) AS thread, title,
+                hash(coalesce(own.thread, event.thread, indexed.key)) AS conversation,
+                CASE WHEN {is_part} THEN event.key END AS part_of,
+                account_kind || ':' || author AS author, coalesce(from_owner, false) AS from_owner,
+                list_transform(recipients, lambda each: account_kind || ':' || each) AS recipients,
+                coalesce({_has_attachment(database, stream, attaching)}, false) AS has_attachment
+            FROM indexed
+            LEFT JOIN (SELECT _key, {own} FROM ({live_rows(database, stream)}) AS source) AS own
+                ON own._key = indexed.key
+            LEFT JOIN ({events_of(event).select(duck.parquet) if event else NO_EVENTS}) AS event
+                ON event.key = own.link
+            ORDER BY conversation, 3, run, _offset"""
+
+    file = index.path.stat()  # Its ids are others each time that it is made.
+    behind = [source.stamp() for source in (event, *attaching) if source]
+    stamp = digest(FACTS_VERSION, index.stamp(), file.st_mtime_ns, file.st_size, own, behind)
+    return Facts(index, stamp, derived_table(index, "facts", stamp, query))
+
+
+def derived_table(
+    index: StreamIndex, name: str, stamp: str, query: Callable[[duckdb.DuckDBPyConnection], str]
+) -> pa.Table:
+    """A query's result, kept beside the index for as long as `stamp` holds. It needs the lock."""
+    path = index.path.with_suffix(f".{name}.{stamp}.arrow")
+    with suppress(OSError, pa.ArrowInvalid):
+        return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    for older in path.parent.glob(f"{index.path.stem}.{name}.*"):
+        older.unlink()
+    draft = path.with_suffix(".draft")
+    with spilling(index) as database:
+        batches = database.sql(query(database)).to_arrow_reader(_ROWS_A_BATCH)
+        with draft.open("wb") as file, pa.ipc.new_file(file, batches.schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+    move_into_place(draft, path)
+    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+
+
+@contextmanager
+def spilling(index: StreamIndex) -> Iterator[duckdb.DuckDBPyConnection]:
+    """In flat memory. It spills where `forget` removes what a crash left, and needs the lock."""
+    with reading_of(index.stream), duck.scratch(index.path.with_name(".spill")) as database:
+        yield database
+
+
+def _event_of(stream: StoredStream, sources: list[Source]) -> tuple[Source | None, str]:
+    """The events that the stream's rows are, or are parts of; and SQL for each row's event."""
+    events = {source.stream.name: source for source in sources if source.meaning == EVENT}
+    if stream.name in events:
+        return events[stream.name], "_key"
+    for related in stream.declared.relationships if stream.declared else ():
+        if related.stream in events and related.cardinality != "has_many":
+            return events[related.stream], _field(stream, related.foreign_key, "text")
+    return None, "_key"
+
+
+def _field(stream: StoredStream, name: str | None, kind: RoleType) -> str:
+    with suppress(WrongValue):
+        if name:
+            return Expressions(stream.connection, stream.name).of(name, kind)
+    return "NULL::TIMESTAMPTZ" if kind == "instant" else "NULL::VARCHAR"
+
+
+def _has_attachment(
+    database: duckdb.DuckDBPyConnection, stream: StoredStream, attaching: list[Source]
+) -> str:
+    """SQL for whether a row is an attachment, or its message has one."""
+    tests = ["false"]
+    for source in attaching:
+        rows = f"FROM ({source.select(database)})"
+        if source.meaning == MESSAGE:
+            tests.append(f"own.link IN (SELECT key {rows} WHERE len(file_ids) > 0)")
+        elif source.stream.name == stream.name:
+            tests.append(f"indexed.key IN (SELECT key {rows})")
+        else:
+            tests.append(f"event.key IN (SELECT message {rows})")
+    return " OR ".join(tests)

@@ -1,0 +1,1 @@
+"""The index of meanings: the model, and the vectors of the owner's texts."""
