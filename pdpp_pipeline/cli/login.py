@@ -62,7 +62,7 @@ def pages(name: str, files: tuple[Path, ...], as_json: bool) -> None:
     connection = common.named_connection(name)
     if not isinstance(login_of(connection.manifest), BrowserLogin):
         raise UsageError(f"The connector of {name} reads no pages.")
-    chosen = files or kept_pages(connection.home, name)
+    chosen = files or [p for p in kept_pages(connection.home, name) if p.suffix == ".html"]
     outcomes = read_pages(connection, chosen) if chosen else []
     if as_json:
         common.print_json(outcomes)

@@ -19,6 +19,7 @@ from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.runs.process.browser import browser_bindings
 from pdpp_pipeline.runs.process.control import give_answer, waiting_prompt
 from pdpp_pipeline.runs.process.launch import prepare
+from pdpp_pipeline.runs.process.subcommand import start_subcommand
 
 _SECONDS_FOR_A_SYNC_TO_END = 120
 
@@ -42,13 +43,7 @@ def sign_in(connection: Connection, inform: Callable[[str], None]) -> None:
     with (
         locked(home, name, _SECONDS_FOR_A_SYNC_TO_END) if prompt else locked(home, name),
         browser_bindings(connection, prepare(connection)) as launch,
-        subprocess.Popen(
-            [*launch.command, "login"],
-            cwd=launch.cwd,
-            env=launch.env,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        ) as connector,
+        start_subcommand(launch, "login") as connector,
     ):
         assert connector.stdin and connector.stdout
         scope = {"streams": [{"name": stream} for stream in connection.streams]}
@@ -69,12 +64,12 @@ def sign_in(connection: Connection, inform: Callable[[str], None]) -> None:
     raise PdppError(f"The connector of {name} ended before you were signed in. Try again.")
 
 
-def _send(pipe: IO[bytes], line: bytes) -> None:
+def _send(pipe: IO[str], line: bytes) -> None:
     with suppress(OSError, ValueError):  # The connector has ended.
         os.write(pipe.fileno(), line + b"\n")
 
 
-def _pass_on_enter(pipe: IO[bytes]) -> None:
+def _pass_on_enter(pipe: IO[str]) -> None:
     # Unbuffered, since a thread that holds the lock of `sys.stdin` would block Python's exit.
     with suppress(OSError):
         while os.read(0, 4096):
@@ -83,15 +78,10 @@ def _pass_on_enter(pipe: IO[bytes]) -> None:
 
 def read_pages(connection: Connection, files: Sequence[Path]) -> list[Json]:
     """What the connector makes of each file, with no browser: `{file, kind, problem, read}`."""
-    launch = prepare(connection)
-    done = subprocess.run(
-        [*launch.command, "pages", *(str(file.resolve()) for file in files)],
-        cwd=launch.cwd,
-        env=launch.env,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-    )
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()[-2000:]
-        raise PdppError(f"The connector of {connection.name} could not read the pages: {said}")
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    paths = [str(file.resolve()) for file in files]
+    with start_subcommand(prepare(connection), "pages", *paths, stderr=subprocess.PIPE) as reader:
+        outcomes, said = reader.communicate()
+    if reader.returncode:
+        cause = said.strip()[-2000:]
+        raise PdppError(f"The connector of {connection.name} could not read the pages: {cause}")
+    return [json.loads(line) for line in outcomes.split("\n") if line]

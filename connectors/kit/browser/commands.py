@@ -14,6 +14,7 @@ import msgspec
 from ..errors import Failure
 from ..origins import checked_base, is_loopback
 from ..process import main
+from ..recognition import Recogniser
 from ..run import Run
 from ..wire import Json
 from .errors import NOT_UNDERSTOOD, Missing
@@ -26,7 +27,9 @@ _TIMEOUT_SECONDS = 20
 _INSTALL = "Reading a site needs the extra `browser`. Run `pip install 'pdpp-pipeline[browser]'`."
 
 
-def main_with_site(collect: Callable[[Run], None], manifest: Path, site: Site) -> NoReturn:
+def main_with_site(
+    collect: Callable[[Run], None], manifest: Path, site: Site, recogniser: Recogniser | None = None
+) -> NoReturn:
     """`main`, which also answers to `pdpp login` and `pdpp pages`."""
     match sys.argv[1:]:
         case ["login"]:
@@ -39,7 +42,7 @@ def main_with_site(collect: Callable[[Run], None], manifest: Path, site: Site) -
                 print(msgspec.json.encode(outcome, enc_hook=str).decode())
             sys.exit(0)
         case _:
-            main(collect, manifest)
+            main(collect, manifest, recogniser)
 
 
 def browse(

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from ..redaction import MASK, is_secret_name, redact
@@ -27,6 +28,7 @@ _OPAQUE = re.compile(r"(?=[A-Za-z+/_-]{0,40}[0-9])[A-Za-z0-9+/%_-]{40,}={0,2}")
 class KeptPages:
     def __init__(self, work_dir: Path) -> None:
         self._folder = work_dir / FOLDER
+        self._of_this_run: set[Path] = set()
 
     def keep(self, kind: str, address: str, page: Page, problem: str, known: Iterable[str]) -> Path:
         """`address` is what was asked for, and `known` the session's tokens and cookies."""
@@ -35,7 +37,7 @@ class KeptPages:
         heading["url"] = _masked(page.site, page.url, secrets)
         first_line = json.dumps(heading).replace(">", "\\u003e")
         self._folder.mkdir(exist_ok=True)
-        path = self._path(kind, address)
+        path = self._new_path(kind, address)
         content = f"<!-- pdpp {first_line} -->\n{_without_secrets(page, secrets)}"
         path.write_text(well_formed(content), encoding="utf-8")
         by_age = sorted(self._folder.iterdir(), key=lambda file: file.stat().st_mtime_ns)
@@ -44,12 +46,21 @@ class KeptPages:
         return path
 
     def drop(self, kind: str, address: str) -> None:
-        """It has been understood since."""
-        self._path(kind, address).unlink(missing_ok=True)
+        """It has been understood since an earlier run kept it."""
+        for path in self._folder.glob(f"{_stem(kind, address)}*.html"):
+            if path not in self._of_this_run:
+                path.unlink()
 
-    def _path(self, kind: str, address: str) -> Path:
-        digest = hashlib.sha256(address.encode()).hexdigest()[:12]
-        return self._folder / f"{kind}-{digest}.html"
+    def _new_path(self, kind: str, address: str) -> Path:
+        """One address can give many pages, as a form for downloads does."""
+        stem = _stem(kind, address)
+        paths = (self._folder / f"{stem}{f'-{n}' if n > 1 else ''}.html" for n in count(1))
+        self._of_this_run.add(path := next(p for p in paths if p not in self._of_this_run))
+        return path
+
+
+def _stem(kind: str, address: str) -> str:
+    return f"{kind}-{hashlib.sha256(address.encode()).hexdigest()[:12]}"
 
 
 def load_page(site: Site, path: Path) -> tuple[Page, Json]:

@@ -6,6 +6,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from ..errors import Failure
+from ..origins import origin_of
 from ..run import Run
 from .errors import Obstacle
 from .page import Page
@@ -56,14 +57,20 @@ class OwnerSigningIn(Owner):
         )
         with self._tab.lent_to_owner():
             troubled = self._tab.snapshot()
-            while not (_has_pressed_enter() or _is_past(troubled, self._tab.snapshot())):
+            while not (_has_pressed_enter() or self._is_past(troubled, self._tab.snapshot())):
                 self._tab.pause(_WATCH_SECONDS)
 
-
-def _is_past(troubled: Page | None, now: Page | None) -> bool:
-    if now is None or not now.shows("signed_in") or now.obstacle(by_text=False):
-        return False
-    return troubled is None or now.url != troubled.url or troubled.obstacle() != now.obstacle()
+    def _is_past(self, troubled: Page | None, now: Page | None) -> bool:
+        if now is None or now.obstacle(by_text=False):
+            return False
+        if "signed_in" in now.site.selectors:
+            is_inside = now.shows("signed_in")
+        else:  # A login may lead through other hosts, and must not be broken off there.
+            is_inside = origin_of(now.url) == origin_of(
+                self._run.options.get("base_url") or now.site.base_url
+            )
+        has_moved = not troubled or (now.url, now.obstacle()) != (troubled.url, troubled.obstacle())
+        return is_inside and has_moved
 
 
 def _has_pressed_enter() -> bool:
