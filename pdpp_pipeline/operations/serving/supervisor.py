@@ -1,4 +1,4 @@
-"""Keeping Dagster, the sandbox page and the webhook port running, all on loopback."""
+"""Keeping Dagster, the pages and the webhook port running, all on loopback."""
 
 import http.client
 import json
@@ -13,7 +13,14 @@ from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.home.durable import write_file
 from pdpp_pipeline.home.settings.connection import Connection, load_connections
-from pdpp_pipeline.home.web_address import entry_url, remember_port
+from pdpp_pipeline.home.web_address import (
+    DAGSTER_PORT_VARIABLE,
+    LOOPBACK,
+    PORT_VARIABLE,
+    entry_url,
+    open_in_browser,
+    remember_port,
+)
 from pdpp_pipeline.operations.serving.service import (
     Service,
     alone_in,
@@ -30,7 +37,6 @@ from pdpp_pipeline.store.ledger.streams import stream_facts
 from pdpp_pipeline.store.ledger.totals import totals_revisions
 from pdpp_pipeline.store.trust import trust_of
 
-LOOPBACK = "127.0.0.1"
 _LOCATION = "pdpp"
 _SERVICES = ("upkeep", "code-server", "webserver", "sandbox", "daemon")
 _LEAST_PAUSE_SECONDS = 3
@@ -45,7 +51,13 @@ class _Loaded:
     webhooks: list[str]
 
 
-def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], None]) -> None:
+def serve(
+    home: Home,
+    port: int,
+    webhook_port: int | None,
+    say: Callable[[str], None],
+    opens_browser: bool = False,
+) -> None:
     """Returns on Ctrl-C or SIGTERM, once all that it started has ended."""
     with ExitStack() as stack:
         stack.enter_context(alone_in(home, "up"))
@@ -65,6 +77,8 @@ def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], 
         stack.callback(stop_all, [upkeep, *services])
         for service in (upkeep, code_server, sandbox):
             service.start()
+        if opens_browser:
+            open_in_browser(home, sandbox_port)
         # Dagster's users start one by one: two first uses at once would race to make tables.
         while upkeep.process and upkeep.process.poll() is None:
             if stop.wait(0.1):
@@ -86,7 +100,7 @@ def serve(home: Home, port: int, webhook_port: int | None, say: Callable[[str], 
             if loaded is None:
                 daemon.start()
                 say(f"The Dagster UI is at http://{LOOPBACK}:{port}")
-                say(f"The sandbox page is at {sandbox_url}")
+                say(f"Your pages are at {sandbox_url}")
                 say("Ctrl-C stops them.")
             if current.webhooks and not is_listening:
                 webhook_port = webhook_port or _free_port(port + 2) or _any_port()
@@ -124,10 +138,11 @@ def _services(home: Home, port: int, sandbox_port: int) -> list[Service]:
         "upkeep": "-m pdpp_pipeline.assets.upkeep",
         "code-server": f"dagster code-server start {code} --host {LOOPBACK} --port {code_port}",
         "webserver": f"dagster-webserver -h {LOOPBACK} -p {port} -w {workspace.name}",
-        "sandbox": f"pdpp sandbox --port {sandbox_port}",
+        "sandbox": f"pdpp sandbox --port {sandbox_port} --no-browser",
         "daemon": f"dagster-daemon run -w {workspace.name}",
     }
-    env = {"PDPP_SANDBOX_PORT": str(sandbox_port)} | home.backend.service_environment()
+    env = {PORT_VARIABLE: str(sandbox_port), DAGSTER_PORT_VARIABLE: str(port)}
+    env |= home.backend.service_environment()
     return [Service(name, commands[name].split(), home, env) for name in _SERVICES]
 
 
