@@ -14,6 +14,7 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(INSTALL) --editable '.[dev]'
+	$(BIN)/python -m compileall -q $(addprefix pdpp_pipeline/,. assets/. checks/. connectors/.)
 	touch $@
 
 # Pins what pyproject.toml has gained, by name and version alone. ARGS=--upgrade moves the rest.

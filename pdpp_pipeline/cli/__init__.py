@@ -14,7 +14,7 @@ from pdpp_pipeline.cli.common import home_option
 from pdpp_pipeline.errors import PdppError, explain
 from pdpp_pipeline.home.text import printable
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 # By section of the help: each command, and the module that has a function of its name.
 _SECTIONS = {
     "Collect": {

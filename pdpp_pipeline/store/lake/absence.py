@@ -25,6 +25,10 @@ def update_missing(
 ) -> TableChange | None:
     """A key leaves the list when any run sends it. Only a full collection adds to the list."""
     layout, live = resolution.spool.layout, resolution.live
+    if full_within is not None:
+        landing.missing = 0
+    if not missing.files and (full_within is None or not live.files):
+        return None
     execute = resolution.database.execute
     execute("""CREATE TABLE absent (_key VARCHAR, _run_id VARCHAR, _offset BIGINT, year INT,
                                     missed_by_run_id VARCHAR)""")
@@ -32,8 +36,6 @@ def update_missing(
         execute(f"""INSERT INTO absent SELECT * FROM {duck.parquet(missing.paths)}
                     ANTI JOIN sent ON _key = key""")
     ((kept,),) = resolution.rows("SELECT count(*) FROM absent")
-    if full_within is not None:
-        landing.missing = 0
     if full_within is not None and live.files:
         year = f"{[file.year for file in live.files]}[file_index::INT + 1]"
         execute(f"""

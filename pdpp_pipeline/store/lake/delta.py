@@ -1,11 +1,12 @@
 """Delta tables whose files we write ourselves, which keeps memory flat."""
 
 import json
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
 import msgspec
@@ -57,12 +58,12 @@ class Table:
         self.path = path
         self._delta: DeltaTable | None = None
         self.files: list[DataFile] = []
-        if any((path / "_delta_log").glob("[0-9]*.json")):
-            try:
-                self._delta = DeltaTable(_location(path))
-                self.files = _data_files(self._delta)
-            except (DeltaError, OSError) as error:
-                raise DamagedTable(path, error) from None
+        try:
+            if log := _log_stamp(path):
+                self._delta, files = _opened(_location(path), log)
+                self.files = list(files)
+        except (DeltaError, OSError) as error:
+            raise DamagedTable(path, error) from None
 
     @property
     def exists(self) -> bool:
@@ -178,6 +179,24 @@ def delta_schema(schema: pa.Schema, layout: Layout | None = None, by_year: bool 
 
 def year_folder(year: int) -> str:
     return f"{YEAR.name}={'__HIVE_DEFAULT_PARTITION__' if year == NO_YEAR else year}"
+
+
+def _log_stamp(table: Path) -> int | None:
+    """It changes with any file of the log. None when there is no commit."""
+    stamps = set()
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(table / "_delta_log") as log:
+        for entry in log:
+            with suppress(FileNotFoundError):  # A commit's draft.
+                stamps.add((entry.name, entry.inode(), entry.stat().st_ctime_ns))
+    has_commit = any(name[0].isdigit() and name.endswith(".json") for name, _, _ in stamps)
+    return hash(frozenset(stamps)) if has_commit else None
+
+
+@lru_cache(maxsize=512)
+def _opened(location: str, _log_stamp: int) -> tuple[DeltaTable, list[DataFile]]:
+    """A sync looks at each table nine times, and reading its log costs more than a row does."""
+    delta = DeltaTable(location)
+    return delta, _data_files(delta)
 
 
 def _location(table: Path) -> str:

@@ -86,6 +86,11 @@ _APPEND_ONLY = f"""
             AS fate
     FROM outcomes WHERE NOT deleted
 """
+_NOTHING_CONTESTED = """
+    CREATE TABLE outcomes AS SELECT *, false AS deleted, '' AS outcome FROM sent LIMIT 0;
+    CREATE TABLE fates (part INT, "row" BIGINT, year INT, key VARCHAR, filled VARCHAR,
+                        deletes_before BIGINT, fate VARCHAR)
+"""
 
 
 class Databases:
@@ -126,7 +131,9 @@ class Resolution:
 
     def resolve(self, versions: Callable[[], Table], tombstones: Callable[[], Table]) -> None:
         duck.give_back_memory()
-        self._find_contested()
+        if not self._find_contested():  # Planning the rest costs more than a small stream does.
+            self.database.execute(_NOTHING_CONTESTED)
+            return
         self.database.execute("""
             CREATE TABLE digests (part INT, "row" BIGINT, digest BLOB, filled VARCHAR);
             CREATE TABLE wanted AS
@@ -217,7 +224,8 @@ class Resolution:
         digester.unregister("chunk")
         return digests
 
-    def _find_contested(self) -> None:
+    def _find_contested(self) -> bool:
+        """Whether any key is stored already, sent twice or deleted."""
         execute = self.database.execute
         execute(f"CREATE VIEW sent AS FROM {duck.parquet([self.spool.keys_path])}")
         execute('CREATE TABLE held (key VARCHAR, part INT, "row" BIGINT, year INT)')
@@ -238,7 +246,10 @@ class Resolution:
                 INSERT INTO repeated SELECT hash(key) AS key_hash FROM sent
                 WHERE key_hash % {slices} = {number}
                 GROUP BY 1 HAVING count(*) > 1 OR count("row") = 0""")
+        if not self.rows("FROM repeated LIMIT 1"):
+            return False
         execute("CREATE TABLE contested AS FROM sent WHERE hash(key) IN (FROM repeated)")
+        return True
 
     def _find_buried(self, tombstones: Callable[[], Table]) -> None:
         self.database.execute("CREATE TABLE buried (key VARCHAR)")
