@@ -7,7 +7,6 @@ import click
 
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
-from pdpp_pipeline.cli.spending import period_of
 from pdpp_pipeline.errors import UsageError
 
 _ISSUES = ("only_in_bank", "only_in_budget", "tie", "likely", "one_leg", "no_order", "no_charge")
@@ -47,13 +46,14 @@ def list_matches(
     from pdpp_pipeline.joins.payments import JOIN, answers
     from pdpp_pipeline.joins.people.answers import likely_links
     from pdpp_pipeline.joins.tables import Joined
+    from pdpp_pipeline.reading.timeline import owners_zone, span_of
 
     joined = Joined(common.current_home())
-    period, span = period_of(joined, first, last)
+    span = span_of(first, last or first, owners_zone(joined))
     with_people = not first and (not issues or "likely" in issues)
     tables = ["payment_reviews", *(("identities", "people") if with_people else ())]
     with joined.open(*tables) as db:
-        payments = answers.reviews(db, period, list(issues))
+        payments = answers.reviews(db, answers.Period.of(span), list(issues))
         people = likely_links(db) if with_people else []
     notes, checks = joined.notes(["payments"], *span), joined.checks(JOIN)
     if as_json:
@@ -182,7 +182,7 @@ def categorise(payment: str, category: str | None, merchant: bool, kind: str | N
 
 
 def _with_money(row: dict[str, Any]) -> dict[str, Any]:
-    from pdpp_pipeline.joins.payments.answers import money
+    from pdpp_pipeline.joins.currencies import money
 
     shown = row | {"amount": money(row["amount"], row["currency"]).rjust(13)}
     return {name: value for name, value in shown.items() if name != "currency"}

@@ -1,32 +1,15 @@
 """`pdpp spending`."""
 
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import home_option, json_option
 
-if TYPE_CHECKING:
-    from datetime import datetime
-
-    from pdpp_pipeline.joins.payments.answers import Period
-    from pdpp_pipeline.joins.tables import Joined
-
 _BAR_WIDTH = 30
 _LARGEST = 25
-
-
-def period_of(
-    joined: "Joined", first: str | None, last: str | None
-) -> tuple["Period", tuple["datetime | None", "datetime | None"]]:
-    """As days, and as the instants at which they begin."""
-    from pdpp_pipeline.joins.payments.answers import Period
-    from pdpp_pipeline.reading.timeline import owners_zone, span_of
-
-    span = span_of(first, last or first, owners_zone(joined, "UTC"))
-    return Period(*(bound.date() if bound else None for bound in span)), span
 
 
 @click.command()
@@ -57,30 +40,28 @@ def spending(
     It is purchases and fees less refunds, each counted once, without transfers and card payments.
     FROM and TO are each a day, a month or a year: 2025-03-14, 2025-03 or 2025.
     """
-    from pdpp_pipeline.joins.payments import answers
     from pdpp_pipeline.joins.tables import Joined
+    from pdpp_pipeline.reading.spending import read_spending
+    from pdpp_pipeline.reading.timeline import owners_zone, span_of
 
     joined = Joined(common.current_home())
-    period, span = period_of(joined, first, last)
-    with joined.open(*answers.TABLES) as db:
-        rows = answers.spending_by(db, by, period, merchant, category)
-        notes = joined.notes(["payments"], *span) + answers.left_out_of_spending(db, period)
+    span = span_of(first, last or first, owners_zone(joined))
+    found = read_spending(joined, span, by, merchant, category)
     if as_json:
-        gaps = joined.gaps(["payments"], *span)
-        common.print_json({"by": by, "data": rows, "gaps": gaps, "notes": notes})
+        common.print_json(found)
         return
-    for number, (_, group) in enumerate(groupby(rows, lambda row: row["currency"])):
+    for number, (_, group) in enumerate(groupby(found.data, lambda row: row["currency"])):
         if number:
             common.say()
         _print_chart(by, list(group), show_all or by in ("month", "year"))
-    if not rows:
+    if not found.data:
         common.say("No spending was found.")
-    for note in notes:
+    for note in found.notes:
         common.tell(note)
 
 
 def _print_chart(by: str, rows: list[dict[str, Any]], show_all: bool) -> None:
-    from pdpp_pipeline.joins.payments.answers import money
+    from pdpp_pipeline.joins.currencies import money
 
     currency = rows[0]["currency"]
     shown = rows if show_all else rows[:_LARGEST]

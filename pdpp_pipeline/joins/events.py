@@ -35,7 +35,7 @@ EVENT = Meaning(
         "automated": "boolean",
     },
 )
-_VERSION = 1
+_VERSION = 2
 _SNIPPET_CHARACTERS = 200
 _MOST_CHANGED = 0.2  # Of the base's rows.
 Scan = Callable[[list[Path]], str]  # SQL that reads these Parquet files.
@@ -126,7 +126,7 @@ def _select(database: duckdb.DuckDBPyConnection, source: Source, condition: str)
     rows = f"""
         SELECT {_ROW} AS row, source._key AS key, {COLLECTED} AS collected, {source.columns},
             {all_day} AS all_day, coalesce({source.condition}, false) AS is_event
-        {source.tables(database)} WHERE {condition}"""
+        {source.tables(database)} {source.first_runs()} WHERE {condition}"""
     author = "coalesce(original_author, author)"
     return f"""
         SELECT row, is_event, key, collected, time AS occurred_at,

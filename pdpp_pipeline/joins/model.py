@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 
 import duckdb
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.names import quoted, sql_text
 from pdpp_pipeline.home.settings.connection import Connection
-from pdpp_pipeline.joins.cache import Check, Folder
+from pdpp_pipeline.joins.cache import Check
 from pdpp_pipeline.joins.decisions import Decision
 from pdpp_pipeline.joins.meanings import SQL_TYPES, Meaning
 from pdpp_pipeline.joins.sources import Source
@@ -28,7 +27,6 @@ class Inputs:
     connections: Mapping[str, Connection]
     sources: list[Source]
     decisions: list[Decision]  # The oldest first.
-    last_build: Folder | None
     problems: list[str] = field(default_factory=list)
 
     def rows(self, meaning: Meaning) -> pa.Table:
@@ -50,11 +48,6 @@ class Inputs:
 
     def digest_sql(self, subject: str) -> str:
         return f"sha256({sql_text(f'{self.home.id}:')} || ({subject}))"
-
-    def previous(self, table: str) -> pa.Table | None:
-        """As the last build left it."""
-        path = self.last_build and self.last_build.file(table)
-        return pq.read_table(path, partitioning=None) if path and path.exists() else None
 
 
 @dataclass(frozen=True)

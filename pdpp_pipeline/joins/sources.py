@@ -16,7 +16,8 @@ from pdpp_pipeline.store.lake.layout import layout_of
 from pdpp_pipeline.store.stored_stream import StoredStream
 
 MANIFEST_KEY = "x_pdpp_meanings"
-COLLECTED = "split_part(source._run_id, '-', 3)"  # When its run began, as text that sorts.
+# When the first run that told of a row's key began, as text that sorts. It needs `first_runs`.
+COLLECTED = "coalesce(first_run.began, split_part(source._run_id, '-', 3))"
 _Declared = dict[str, dict[str, dict[str, Any] | bool]]
 
 
@@ -50,7 +51,15 @@ class Source:
         place = f"""{sql_text(self.stream.connection.name)} AS connection,
             {sql_text(self.stream.name)} AS stream, source._key AS key,
             {COLLECTED} AS collected"""
-        return f"SELECT {place}, {self.columns} {self.tables(database)} WHERE {self.condition}"
+        tables = f"{self.tables(database)} {self.first_runs()}"
+        return f"SELECT {place}, {self.columns} {tables} WHERE {self.condition}"
+
+    def first_runs(self) -> str:
+        """A join to follow `tables`, for the rows that have earlier versions."""
+        paths = self.stream.tables.side(self.stream.name, "versions").paths
+        versions = duck.parquet(paths) if paths else "(SELECT '' AS _key, '' AS _run_id LIMIT 0)"
+        return f"""LEFT JOIN (SELECT _key, min(split_part(_run_id, '-', 3)) AS began
+            FROM {versions} GROUP BY ALL) AS first_run ON first_run._key = source._key"""
 
     @property
     def columns(self) -> str:

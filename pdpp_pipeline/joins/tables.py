@@ -166,18 +166,15 @@ class Joined:
 
     def _build(self, join: Join, cache: Cache, path: Path) -> Contents:
         sources = [source for source in self.sources if source.meaning in join.meanings]
-        last = cache.latest()
-        if last and last.contents.facts != {"version": join.version}:
-            last = None
         with duck.scratch(cache.spill_folder) as database:
             decisions = self._decisions(join)
-            inputs = Inputs(self.home, database, self.connections, sources, decisions, last)
+            inputs = Inputs(self.home, database, self.connections, sources, decisions)
             built = join.build(inputs)
         for name, schema in join.tables.items():
             rows = built.tables[name].select(schema.names).cast(schema)
             with (path / f"{name}.parquet").open("wb") as file:
                 pq.write_table(rows, file, compression="zstd", write_page_checksum=True)
-        return Contents(built.checks, inputs.problems, built.notes, {"version": join.version})
+        return Contents(built.checks, inputs.problems, built.notes)
 
 
 def use_joined_schema(database: duckdb.DuckDBPyConnection) -> None:

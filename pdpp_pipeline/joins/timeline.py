@@ -6,6 +6,7 @@ People are filled in as the table is read, so joining two of them rewrites no ev
 from collections.abc import Mapping
 
 from pdpp_pipeline.home.names import sql_text
+from pdpp_pipeline.joins.currencies import MONEY_SQL
 
 DESCRIPTIONS = {
     "timeline": "One row for each event, such as a message, an order or a payment.",
@@ -53,6 +54,6 @@ def select(
         query += f"""
             UNION ALL
             SELECT timezone(CASE connection {" ".join(cases)} END, date + INTERVAL 12 HOUR),
-                connection, stream, key, kind, NULL, id, merchant, account, account, true
+                connection, stream, key, kind, NULL, id, merchant, {MONEY_SQL}, account, true
             FROM {payments} WHERE date IS NOT NULL"""
     return query

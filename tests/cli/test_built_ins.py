@@ -1,17 +1,21 @@
 """The built-in connectors through the real engine, and the manual's queries over them."""
 
 import hmac
+import json
 import re
-import shutil
+import zipfile
 
 import pytest
 from starlette.datastructures import Headers
 
+from pdpp_pipeline.authoring.life.cast import write_zip
+from pdpp_pipeline.authoring.life.scoring import score_payments, score_people
 from pdpp_pipeline.checks.audit import audit
 from pdpp_pipeline.cli.demo_data import add_samples
 from pdpp_pipeline.home.inbox import Inbox
 from pdpp_pipeline.home.settings.adding import add_connection
 from pdpp_pipeline.home.settings.connection import BUILT_IN
+from pdpp_pipeline.joins.tables import Joined
 from pdpp_pipeline.operations.serving.webhooks import receive
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
@@ -20,10 +24,6 @@ from tests.connectors.api_server import TOKEN
 from tests.connectors.github_server import LiveGitHub
 from tests.support import ROOT
 
-AMAZON_CHARGE = """Transaction Date,Post Date,Description,Category,Type,Amount,Memo
-06/11/2024,06/12/2024,AMZN Mktp US*AB12,Shopping,Sale,-17.26,
-"""
-
 
 def changes(result):
     return sum(c["inserted"] + c["updated"] + c["deleted"] for c in result.streams.values())
@@ -31,26 +31,31 @@ def changes(result):
 
 def test_the_demo_s_samples_land_once_and_answer_the_manual_s_queries(bench):
     connections, demo = add_samples(bench.home), bench.home.root / "demo"
-    (demo / "chase" / "Chase9999_Activity20240601_20240630_20240630.CSV").write_text(AMAZON_CHARGE)
-    later = shutil.move(demo / "chatgpt" / "split-2026.zip", bench.folder)
-    sync(connections["chatgpt"])
-    shutil.move(later, demo / "chatgpt")
     for name, connection in connections.items():
         assert [changes(sync(connection)) > 0 for _ in range(2)] == [True, False], name
         failing = [finding.check for finding in audit(connection) if not finding.passed]
         assert failing == (["no_open_gaps"] if name == "chase" else []), name
 
+    export = demo / "chatgpt" / "export.zip"
+    with zipfile.ZipFile(export) as archive:
+        first, *_ = json.loads(archive.read("conversations.json"))
+    renamed = first | {"title": "Renamed", "update_time": first["update_time"] + 1}
+    write_zip(export.with_stem("later"), {"conversations.json": json.dumps([renamed])})
+    sync(connections["chatgpt"])
+
     page = (ROOT / "docs" / "queries.md").read_text()
-    spending, matched, messages, before = map(
-        bench.sql, re.findall(r"```sql\n(.*?)```", page, re.S)
-    )
-    assert {"month": "2024-06", "currency": "USD", "spent_cents": 1726} in spending
-    charged = [(row["ship_date"], row["cents"]) for row in matched if row["charged_on"]]
-    assert charged == [("2024-06-11", 1726)]
-    assert {"source": "chatgpt", "year": 2025, "messages": 12} in messages
-    assert [(row["was"], row["is_now"]) for row in before] == [
-        ("Sourdough timing", "Sourdough timing (renamed)")
-    ]
+    answers = list(map(bench.sql, re.findall(r"```sql\n(.*?)```", page, re.S)))
+    assert all(answers)
+    assert [(row["was"], row["is_now"]) for row in answers[-1]] == [("Sourdough timing", "Renamed")]
+    truth = json.loads((demo / "truth.json").read_text())
+    spent = {row["month"]: row["spent"] for row in answers[0]}
+    assert spent.keys() == truth["spending"].keys()
+    # The budget fills December's gap by its own dates, which may lie across the month's ends.
+    differing = {month for month in spent if spent[month] != truth["spending"][month]}
+    assert differing <= {"2024-11", "2024-12", "2025-01"}
+    with Joined(bench.home).open("payments", "payment_links", "identities") as database:
+        people, money = score_people(database, truth), score_payments(database, truth)
+    assert people.precision == money["charges"].precision == 1 and people.recall >= 0.9
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,8 @@ def test_ids_and_corrections_outlive_syncs_and_rebuilds(bench):
     assert ids()["ada.quill@one.example"] == first["quill.ada@two.example"]
     with pytest.raises(UsageError, match="could be 2 people"):
         corrections.rename(home, "Bo", "Bo Nix")
+    mail.send(letter("quill.ada@two.example Ada Quill", "quill.ada@two.example", "Ada Q. Quill"))
+    assert ids()["ada.quill@one.example"] == first["quill.ada@two.example"]
     corrections.join(home, ["bo@two.example", "B@one.example"])
     corrections.rename(home, "bo", "Bo Nix")
     corrections.split(home, ["ada.quill@one.example"])

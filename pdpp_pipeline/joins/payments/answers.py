@@ -1,17 +1,16 @@
 """Questions put to the payments tables: spending, and what is unmatched."""
 
 from dataclasses import dataclass
-from datetime import date
-from decimal import Decimal
+from datetime import date, datetime
 from typing import Any
 
 from duckdb import DuckDBPyConnection as Database
 
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.joins.payments.rows import decimal_places
+from pdpp_pipeline.joins.currencies import money
 
 TABLES = ("payments", "payment_links", "payment_parts", "payment_reviews", "payment_accounts")
-_GROUPS = {
+GROUPS = {
     "month": "strftime(date, '%Y-%m')",
     "year": "strftime(date, '%Y')",
     "merchant": "merchant",
@@ -44,13 +43,13 @@ class Period:
     since: date | None = None
     until: date | None = None  # Exclusive.
 
+    @classmethod
+    def of(cls, span: tuple[datetime | None, datetime | None]) -> "Period":
+        return cls(*(bound.date() if bound else None for bound in span))
+
 
 def select(db: Database, query: str, **parameters: Any) -> list[dict[str, Any]]:
     return list(db.sql(query, params=parameters or None).to_arrow_table().to_pylist())
-
-
-def money(amount: int, currency: str | None) -> str:
-    return f"{Decimal(amount).scaleb(-decimal_places(currency)):,f} {currency or ''}".rstrip()
 
 
 def spending_by(
@@ -58,7 +57,7 @@ def spending_by(
 ) -> list[dict[str, Any]]:
     """For each currency apart. A split counts in each of its categories."""
     order = "name" if by in ("month", "year") else "spent DESC, name"
-    query = _SPENDING.format(group=_GROUPS[by], order=order)
+    query = _SPENDING.format(group=GROUPS[by], order=order)
     rows = select(db, query, **vars(period), merchant=merchant, category=category)
     return [row | {"spent": int(row["spent"])} for row in rows]
 

@@ -1,4 +1,4 @@
-"""What a manifest can declare about a stream of money. docs/payments.md describes each role."""
+"""What a manifest can declare about a stream of money. docs/joins.md describes each role."""
 
 from pdpp_pipeline.joins.meanings import Meaning
 

@@ -6,20 +6,15 @@ order, and last for one build.
 
 from duckdb import DuckDBPyConnection as Database
 
+from pdpp_pipeline.joins.currencies import PLACES_SQL, decimal_places  # noqa: F401
 from pdpp_pipeline.joins.payments.names import merchant_names, words_of
 from pdpp_pipeline.joins.payments.scratch import fetch, store
 from pdpp_pipeline.joins.payments.wording import cue_of_label, cue_of_text
 
-_DECIMALS = {
-    **dict.fromkeys("BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX VND VUV XAF XOF XPF".split(), 0),  # noqa: SIM905
-    **dict.fromkeys(("BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND"), 3),
-}
-_UNITS = " ".join(f"WHEN '{code}' THEN {10**places}" for code, places in _DECIMALS.items())
-
 _MACROS = rf"""
 CREATE OR REPLACE TEMP MACRO minor_units(amount, unit, currency) AS try_cast(amount * CASE unit
-    WHEN 'milli' THEN (CASE currency {_UNITS} ELSE 100 END) / 1000
-    WHEN 'major' THEN (CASE currency {_UNITS} ELSE 100 END) WHEN 'minor' THEN 1
+    WHEN 'milli' THEN 10 ** {PLACES_SQL} / 1000
+    WHEN 'major' THEN 10 ** {PLACES_SQL} WHEN 'minor' THEN 1
     ELSE if(unit IS NULL, 1, NULL) END AS BIGINT);
 CREATE OR REPLACE TEMP MACRO signed(amount, sign) AS
     CASE coalesce(sign, 'out_negative') WHEN 'out_negative' THEN amount
@@ -137,10 +132,6 @@ _COMMON_WORDS = frozenset(
 )
 # These stand for many payees, so the budget can teach nothing about them.
 _GO_BETWEENS = frozenset({"PAYPAL", "VENMO", "ZELLE", "CASHAPP", "SQUARE", "GOOGLE", "DEPOSIT"})
-
-
-def decimal_places(currency: str | None) -> int:
-    return _DECIMALS.get(currency or "", 2)
 
 
 def add_macros(db: Database) -> None:

@@ -4,6 +4,8 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Database
 
+from pdpp_pipeline.joins.payments.answers import select
+
 _PEOPLE = """
     SELECT people.*, coalesce(identities, []) AS identities FROM people LEFT JOIN (
         SELECT person_id AS id, list(
@@ -21,9 +23,8 @@ def people_with_identities(
     db: Database, person_id: str | None, show_all: bool, limit: int
 ) -> list[dict[str, Any]]:
     """One person, or the owner and then those with the most events. `show_all` adds the bots."""
-    values = {"id": person_id, "all": show_all, "limit": limit}
-    return list(db.sql(_PEOPLE, params=values).to_arrow_table().to_pylist())
+    return select(db, _PEOPLE, id=person_id, all=show_all, limit=limit)
 
 
 def likely_links(db: Database) -> list[dict[str, Any]]:
-    return list(db.sql(_LIKELY).to_arrow_table().to_pylist())
+    return select(db, _LIKELY)
