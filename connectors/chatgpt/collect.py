@@ -1,10 +1,13 @@
-"""One run: read the new exports, merge them into the history, and send what changed."""
+"""One run: read the new exports and the site, merge them into the history, and send what changed."""
 
 import gc
 
 from ..kit import InputFile, Rows, Run, Source, open_index, read_sources
+from ..kit.browser import exports_optional
 from .history import History
 from .layout import is_never_opened
+from .live.account import read_live
+from .live.chats import withdraw_total
 from .media import store_media
 from .reader import read_exports
 from .schema import PAGE_BYTES, SCHEMA, VERSION, migrate
@@ -24,14 +27,19 @@ def collect(run: Run) -> None:
             history.note_source(source, exports)
             return bool(exports)
 
-        on_disk = read_sources(
-            index,
-            run.options.get("path"),
-            extract,
-            expected="a ChatGPT export: its zip, its unpacked folder or its conversations.json",
-            skip=is_never_opened,
-            group=_unpacked_files_together,
-        )
+        with exports_optional(run):
+            on_disk = read_sources(
+                index,
+                run.options.get("path"),
+                extract,
+                expected="a ChatGPT export: its zip, its unpacked folder or its conversations.json",
+                skip=is_never_opened,
+                group=_unpacked_files_together,
+            )
+        if not run.options["live"]:
+            withdraw_total(index, rows)
+        elif not read_live(index, rows, history) and not history.has_new_exports:
+            return  # Nobody is signed in, so no stored row is sent as if it had been read.
         history.resolve(delete_absent=run.options["delete_absent"])
         for ground in history.superseded_faults(on_disk):
             run.covered(ground)

@@ -38,8 +38,9 @@ class History:
         self._db, self._rows = index.db, rows
         self._unrecognised = index.unrecognised
         self._messages = Messages(index)
-        self.memories = Memories(rows)
+        self._memories = Memories(rows)
         self.attachments = Attachments(rows)
+        self.has_new_exports = False
 
     def has(self, conversation: str) -> bool:
         return self._messages.rank_of(conversation) is not None
@@ -53,6 +54,7 @@ class History:
             self._rows.send_ahead()
 
     def add(self, exports: list[Export]) -> None:
+        self.has_new_exports |= bool(exports)
         # Those that went ahead get their true ranks before another version meets them.
         for ahead in (True, False):
             for export in exports:
@@ -78,7 +80,7 @@ class History:
             row = {"id": INSTRUCTIONS_ID, **stated, "enabled": None, "updated_at": began}
             self._rows.put("custom_instructions", row, rank=f"{began or ''} {rank}")
         for content, saved_at in version.extras.memories:
-            self.memories.add(content, saved_at)
+            self._memories.add(content, saved_at)
 
     def add_live(self, version: Version, account: str, now: str) -> None:
         """It wins over an export of the same second, which may spell the fraction otherwise."""
@@ -124,7 +126,7 @@ class History:
 
     def resolve(self, *, delete_absent: bool) -> None:
         """Decide what is deleted among all that was touched, and state the totals."""
-        self.memories.put_rows()
+        self._memories.put_rows()
         changed = self._db.execute(_CHANGED, (delete_absent,)).fetchall()
         for stream, key, was_absent, absent in changed:
             if absent or was_absent:
@@ -141,7 +143,7 @@ class History:
             query = "SELECT count(*) FROM sightings WHERE stream = ? AND NOT absent"
             (count,) = self._db.execute(query, (stream,)).fetchone()
             # "At least", because the lake outlives this index.
-            self._rows.total(Total(stream, count, relation="at_least", label="ids in the exports"))
+            self._rows.total(Total(stream, count, relation="at_least", label="ids seen so far"))
         if changed:
             query = "SELECT id FROM sightings WHERE stream = 'conversations' AND absent"
             self.attachments.delete_with({key for (key,) in self._db.execute(query)})

@@ -6,6 +6,7 @@ import re
 from ..kit import Json, Rows, parse_instant
 
 INSTRUCTIONS_ID = "user_custom_instructions"
+LISTED_MEMORIES = "listed"  # The family of those that the site lists.
 _ENTRY = re.compile(r"^\d+\. +(?:\[(\d{4}-\d\d-\d\d)\]\.? *)?", re.MULTILINE)
 _FENCED = re.compile(r"The user provided the .*?```(.*)```", re.DOTALL)
 
@@ -66,3 +67,12 @@ class Memories:
                 "updated_at": max(stated, default=None),
             }
             self._rows.put("memories", {**key, "content": content, **dates})
+        # A memory that the site lists, or once listed, has its row there, under the site's id.
+        listed = {
+            row.data["content"].strip() for row in self._rows.family("memories", LISTED_MEMORIES)
+        }
+        for row in self._rows.family("memories", "") if listed else ():
+            if row.data["content"] in listed:
+                self._rows.delete("memories", row.data)
+            elif row.deleted:
+                self._rows.put("memories", row.data)

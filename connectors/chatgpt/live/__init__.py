@@ -1,0 +1,1 @@
+"""Reading the account through the site's own API, from inside its page."""
