@@ -1,4 +1,4 @@
-"""One run: read the new exports and the site, merge them into the history, and send what changed."""
+"""One run: merge the new exports and the site into the history, and send what changed."""
 
 import gc
 

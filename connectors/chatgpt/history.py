@@ -91,12 +91,13 @@ class History:
     def _put(self, version: Version, age: str) -> str:
         # The checksum settles a full tie, the same way whichever version came first.
         key, rank = version.record["id"], f"{age} {version.checksum:08x}"
-        standing = self._messages.rank_of(key)
-        if standing and standing.endswith(rank[-8:]):
+        stored_rank = self._messages.rank_of(key)
+        if stored_rank and stored_rank.endswith(rank[-8:]):
             # The same version, from a file with an earlier time: a release may read more from it.
-            rank = max(rank, standing)
-        self._rows.put("conversations", version.record, rank=rank)
-        self._messages.add(key, version.messages, rank, standing)
+            rank = max(rank, stored_rank)
+        if rank >= (stored_rank or ""):
+            self._rows.put("conversations", version.record)
+        self._messages.add(key, version.messages, rank, stored_rank)
         return rank
 
     def _add_extras(self, version: Version) -> None:
@@ -131,10 +132,6 @@ class History:
         for stream, key, was_absent, absent in changed:
             if absent or was_absent:
                 self._set_deleted(stream, key, bool(absent))
-            if stream == "conversations":
-                count = 0 if absent else self._messages.count(key)
-                where, label = {"conversation_id": key}, "messages in a conversation"
-                self._rows.total(Total("messages", count, where=where, label=label))
         self._db.executemany(
             "UPDATE sightings SET absent = ?, settled = 1 WHERE stream = ? AND id = ?",
             [(absent, stream, key) for stream, key, _, absent in changed],

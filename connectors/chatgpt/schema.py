@@ -21,9 +21,8 @@ CREATE TABLE sources (
     name TEXT PRIMARY KEY, account TEXT, newest TEXT NOT NULL, intact INTEGER NOT NULL);
 """
 _SINCE_2 = """
--- The rank of each chat's version that stands, and the number of messages in all its versions.
-CREATE TABLE chats (
-    id TEXT PRIMARY KEY, rank TEXT NOT NULL, messages INTEGER NOT NULL) WITHOUT ROWID;
+-- The rank of each chat's newest version. It outlives the chat's row, which the owner may forget.
+CREATE TABLE chats (id TEXT PRIMARY KEY, rank TEXT NOT NULL) WITHOUT ROWID;
 -- Each chat that was read live: a hash of what the list said of it then, and its faults as JSON.
 CREATE TABLE read_live (
     id TEXT PRIMARY KEY, listed_as TEXT NOT NULL, faults BLOB NOT NULL) WITHOUT ROWID
@@ -41,7 +40,7 @@ def migrate(index: Index) -> None:
         for key, rank in db.execute("SELECT key, rank FROM kit_rows WHERE stream = 'conversations'")
     }
     query = "SELECT family, max(rank) FROM kit_rows WHERE stream = 'messages' GROUP BY family"
-    for chat, standing in (dict(db.execute(query)) | ranks).items():
+    for chat, newest in (dict(db.execute(query)) | ranks).items():
         stored = db.execute(
             "SELECT key, data, rank, generation, deleted FROM kit_rows"
             " WHERE stream = 'messages' AND family = ? ORDER BY rowid",
@@ -49,10 +48,11 @@ def migrate(index: Index) -> None:
         ).fetchall()
         rows = []
         for key, data, rank, generation, _ in stored:
-            own_rank = rank if rank < standing else ""
+            own_rank = rank if rank < newest else ""
             rows.append(packed_row(msgspec.json.decode(key), msgspec.json.decode(data), own_rank))
             rows[-1].generation = generation
-        if rows:
-            index.packs.store("messages", chat, rows, deleted=bool(stored[0][-1]))
-        db.execute("INSERT INTO chats VALUES (?, ?, ?)", (chat, standing, len(rows)))
-    db.execute("DELETE FROM kit_rows WHERE stream = 'messages'")
+        index.packs.store("messages", chat, rows, deleted=any(row[-1] for row in stored))
+        db.execute("INSERT INTO chats VALUES (?, ?)", (chat, newest))
+    db.execute("UPDATE kit_rows SET rank = '' WHERE stream = 'conversations'")
+    for table in ("kit_rows", "kit_totals"):
+        db.execute(f"DELETE FROM {table} WHERE stream = 'messages'")

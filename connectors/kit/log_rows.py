@@ -67,9 +67,9 @@ class LogRows(Rows):
 
     def _add_again(self, stream: str, key: bytes, session: str, log: str, data: bytes) -> None:
         query = "SELECT family, rank, data, deleted FROM kit_rows WHERE stream = ? AND key = ?"
-        *standing, deleted = self._db.execute(query, (stream, key)).fetchone()
-        if deleted or standing[:2] == [session, log]:
-            if deleted or standing[2] != data:
+        *current, deleted = self._db.execute(query, (stream, key)).fetchone()
+        if deleted or current[:2] == [session, log]:
+            if deleted or current[2] != data:
                 self._db.execute(_SET, (stream, key, session, log, self._index.generation, data))
                 self._db.execute(
                     "UPDATE kit_copies SET data = ?"
@@ -78,7 +78,7 @@ class LogRows(Rows):
                 )
         else:
             self._db.executemany(
-                _COPY, [(stream, key, *standing), (stream, key, session, log, data)]
+                _COPY, [(stream, key, *current), (stream, key, session, log, data)]
             )
 
     def copy(self, stream: str, session: str, log: str, key: bytes) -> Json | None:
@@ -135,9 +135,9 @@ class LogRows(Rows):
             shared.append(Shared(stream, key, [copy[:2] for copy in copies]))
             session, log, rowid = copies[0]
             query = "SELECT family, rank FROM kit_rows WHERE stream = ? AND key = ?"
-            standing = self._db.execute(query, (stream, key)).fetchone()
-            if standing != (session, log):
-                self.touched.add(standing[0])
+            current = self._db.execute(query, (stream, key)).fetchone()
+            if current != (session, log):
+                self.touched.add(current[0])
                 query = "SELECT data FROM kit_copies WHERE rowid = ?"
                 self._stand(
                     stream, key, session, log, *self._db.execute(query, (rowid,)).fetchone()

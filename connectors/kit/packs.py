@@ -4,12 +4,13 @@ Short texts compress badly one by one, and SQLite spends more on a row's keys th
 `store/kit_index.py` reads this format too, to take out what the owner forgot.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import msgspec
 
-from .wire import Json, encode
+from .wire import Json, Total, encode
 
 if TYPE_CHECKING:
     from zstandard import ZstdCompressor, ZstdDecompressor
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS kit_packs (
     stream TEXT NOT NULL, family TEXT NOT NULL, deleted INTEGER NOT NULL,
-    generation INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (stream, family));
+    generation INTEGER NOT NULL, size INTEGER NOT NULL, data BLOB NOT NULL,
+    UNIQUE (stream, family));
 CREATE INDEX IF NOT EXISTS kit_packs_by_generation ON kit_packs (stream, generation);
 """
 _Key, _Data = TypeVar("_Key"), TypeVar("_Data")
@@ -42,7 +44,10 @@ def packed_row(key: list[str], data: Json, rank: str = "") -> PackedRow:
 
 
 class Packs:
-    """`family` is the first part of each row's key. A family is deleted whole, or not at all."""
+    """`family` is the first part of each row's key. A family is deleted whole, or not at all.
+
+    The lake is held to the number of rows in each.
+    """
 
     def __init__(self, index: "Index") -> None:
         self._index, self._db, self._run = index, index.db, index.run
@@ -55,19 +60,19 @@ class Packs:
     def put(self, stream: str, family: str, rows: list[PackedRow]) -> None:
         """Store the family, or bring it back. `rows` must have every key that it had."""
         stored, deleted = self._load(stream, family)
-        if stored and not deleted:
-            rows = _decode(encode(rows))  # As they would be stored, to compare like with like.
         before = {} if deleted else {tuple(row.key): row for row in stored}
+        if before:
+            rows = _decode(encode(rows))  # As they would be stored, to compare like with like.
         generation = self._index.generation
         for row in rows:
             known = before.get(tuple(row.key)) if before else None
             row.generation = known.generation if known and known.data == row.data else generation
-        if deleted or rows != stored:
+        if deleted is not False or rows != stored:
             self.store(stream, family, rows)
 
     def set_deleted(self, stream: str, family: str, deleted: bool) -> None:
         rows, was_deleted = self._load(stream, family)
-        if rows and deleted != was_deleted:
+        if was_deleted not in (None, deleted):
             for row in rows:
                 row.generation = self._index.generation
             self.store(stream, family, rows, deleted)
@@ -75,10 +80,10 @@ class Packs:
     def store(self, stream: str, family: str, rows: list[PackedRow], deleted: bool = False) -> None:
         """Write rows with the generations that they have."""
         data = self._compressor.compress(encode(rows))
-        generation = max((row.generation for row in rows), default=0)
+        generation = max(row.generation for row in rows) if rows else self._index.generation
         self._db.execute(
-            "INSERT OR REPLACE INTO kit_packs VALUES (?, ?, ?, ?, ?)",
-            (stream, family, deleted, generation, data),
+            "INSERT OR REPLACE INTO kit_packs VALUES (?, ?, ?, ?, ?, ?)",
+            (stream, family, deleted, generation, len(rows), data),
         )
         self.bytes_stored += len(data)
 
@@ -86,6 +91,15 @@ class Packs:
         query = "SELECT family FROM kit_packs WHERE stream = ? AND generation > ?"
         found = self._db.execute(f"{query} ORDER BY generation, rowid", (stream, generation))
         return [family for (family,) in found]
+
+    def totals(self, stream: str, since: int) -> Iterator[Total]:
+        """The number of rows in each family that changed after that generation."""
+        field = self._run.streams[stream].key_fields[0]
+        query = (
+            "SELECT family, size * NOT deleted FROM kit_packs WHERE stream = ? AND generation > ?"
+        )
+        for family, size in self._db.execute(query, (stream, since)):
+            yield Total(stream, size, where={field: family}, label=f"{stream} of one {field}")
 
     def send(self, stream: str, family: str, generations: range) -> int:
         """Send the rows that last changed in one of these generations, and count them."""
@@ -98,22 +112,22 @@ class Packs:
                 self._run.emit_encoded(stream, row.key, row.data)
         return len(changed)
 
-    def _load(self, stream: str, family: str) -> tuple[list[PackedRow], bool]:
+    def _load(self, stream: str, family: str) -> tuple[list[PackedRow], bool | None]:
         content, deleted = self._content(stream, family)
         return _decode(content), deleted
 
-    def _content(self, stream: str, family: str) -> tuple[bytes, bool]:
+    def _content(self, stream: str, family: str) -> tuple[bytes, bool | None]:
+        """Its JSON, and whether it is deleted: None if it is not stored."""
         query = "SELECT data, deleted FROM kit_packs WHERE stream = ? AND family = ?"
         found = self._db.execute(query, (stream, family)).fetchone()
-        return (
-            (self._decompressor.decompress(found[0]), bool(found[1])) if found else (b"[]", False)
-        )
+        return (self._decompressor.decompress(found[0]), bool(found[1])) if found else (b"[]", None)
 
     @cached_property
     def _compressor(self) -> "ZstdCompressor":
         import zstandard
 
-        return zstandard.ZstdCompressor(level=1)
+        fast = zstandard.ZstdCompressionParameters.from_level(1, min_match=6, hash_log=15)
+        return zstandard.ZstdCompressor(compression_params=fast)
 
     @cached_property
     def _decompressor(self) -> "ZstdDecompressor":

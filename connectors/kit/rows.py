@@ -7,6 +7,7 @@ ahead of it, and it can send a row again when the export that held it is long go
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -99,13 +100,13 @@ class Rows:
         return {family for (family,) in self._db.execute(query, (stream,))}
 
     def total(self, total: Total) -> None:
-        """Store a figure of the source's, to be sent with the rows whenever it changes."""
+        """Store a total of the source's, to be sent with the rows whenever it changes."""
         self._db.execute(
             _PUT_TOTAL, (total.stream, _identity(total), encode(total), self._index.generation)
         )
 
     def replace_totals(self, totals: Iterable[Total]) -> None:
-        """Make these the only figures in force, and withdraw the others."""
+        """Make these the only totals in force, and withdraw the others."""
         wanted = {(total.stream, _identity(total)): total for total in totals}
         stored = self._db.execute("SELECT stream, identity, total FROM kit_totals").fetchall()
         for stream, identity, encoded in stored:
@@ -167,10 +168,11 @@ class Rows:
 
     def _send_totals(self, stream: str, landed: int) -> None:
         query = "SELECT total FROM kit_totals WHERE stream = ? AND generation > ? ORDER BY rowid"
-        for (stored,) in self._db.execute(query, (stream, landed)):
-            total = msgspec.json.decode(stored, type=Total)
+        stored = self._db.execute(query, (stream, landed))
+        stated = (msgspec.json.decode(total, type=Total) for (total,) in stored)
+        for total in chain(stated, self._index.packs.totals(stream, landed)):
             if self._run.streams[stream].narrowed and landed:
-                # With a part of the change the lake meets neither the old figure nor the new.
+                # With a part of the change the lake meets neither the old total nor the new.
                 # The cursor stays, so the next whole run states the new one.
                 total = msgspec.structs.replace(total, withdrawn=True)
             self._run.total(total)

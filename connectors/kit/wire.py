@@ -17,7 +17,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Total(msgspec.Struct, omit_defaults=True, frozen=True):
-    """A figure that the lake must meet: one entry of `source_totals` in `docs/protocol.md`."""
+    """A total that the lake must meet: one entry of `source_totals` in `docs/protocol.md`."""
 
     stream: str
     value: int

@@ -1,5 +1,6 @@
 """ChatGPT's files as blobs, its messages in packs, and the chats that are sent ahead."""
 
+import io
 import json
 import random
 import sqlite3
@@ -10,6 +11,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from pdpp_pipeline.authoring.conformance.bundle import find_bundle
+from pdpp_pipeline.authoring.conformance.trial import start_message
+from pdpp_pipeline.connectors.chatgpt import collect, reader
+from pdpp_pipeline.connectors.chatgpt.records import read_conversation
+from pdpp_pipeline.connectors.chatgpt.versions import Version
+from pdpp_pipeline.connectors.kit import Run
+from pdpp_pipeline.connectors.kit.wire import Wire
 from pdpp_pipeline.store import kit_index
 from tests.connectors.harness import write, zip_bytes
 from tests.connectors.planting import unrecognised
@@ -162,3 +170,44 @@ def test_nothing_goes_ahead_from_a_large_file_that_fails_its_checksum(connect, t
     packed = export(*long_chats(1, 30), chat("last"), compression=zipfile.ZIP_STORED)
     write(tmp_path, {"a.zip": packed.replace(b"text a", b"text X")})
     assert connect("chatgpt", path=tmp_path / "a.zip").sync(fails="damaged_archive").records == []
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_exports_and_live_readings_in_any_order_give_one_table(tmp_path, monkeypatch, seed):
+    """In this process, with the site's chats handed over. `test_chatgpt_live` has a browser."""
+    rng = random.Random(seed)
+
+    def chats():
+        return [
+            chat(key, rng.choice((0, 0.5, 1)), rng.sample("abcd", 3), title=str(rng.random()))
+            for key in rng.sample("wxyz", 3)
+        ]
+
+    def hand_over(index, rows, history):
+        for item in on_the_site:
+            version = Version.of(read_conversation(item), json.dumps(item), "site")
+            history.add_live(version, "me", "2026-01-01T00:00:00.000Z")
+        return True
+
+    def table(steps, work_dir):
+        work_dir.mkdir()
+        lake = {}
+        for options in steps:
+            start, out = start_message(bundle, options, None), io.BytesIO()
+            collect.collect(Run(bundle.manifest, start, Wire(out), io.BytesIO(), work_dir))
+            sent = map(json.loads, out.getvalue().splitlines())
+            lake |= {(r["stream"], str(r["key"])): r["data"] for r in sent if "key" in r}
+        return lake
+
+    bundle, on_the_site = find_bundle("chatgpt"), chats()
+    monkeypatch.setattr(collect, "read_live", hand_over)
+    monkeypatch.setattr(collect.gc, "set_threshold", lambda _: None)
+    monkeypatch.setattr(reader, "_LARGE_CHARS", rng.choice((0, 1000, 1 << 20)))
+    write(tmp_path, {f"{number}.zip": export(*chats()) for number in range(3)})
+    steps = [{"live": True}, *({"path": str(tmp_path / f"{n}.zip")} for n in range(3))]
+    one, other = (table(rng.sample(steps, 4), tmp_path / name) for name in "ab")
+    assert one == other
+    for (stream, _), row in one.items():
+        if stream == "conversations":
+            shown = [m for m in one.values() if m.get("conversation_id") == row["id"]]
+            assert sum(m["on_current_branch"] for m in shown) == 3
