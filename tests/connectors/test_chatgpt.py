@@ -340,7 +340,7 @@ def test_kept_sources_are_extracted_again_without_the_originals(connect, tmp_pat
             "kit.main(collect.collect, Path('manifest.json'))",
         },
     )
-    gpt.bundle = Bundle(improved, gpt.bundle.manifest | {"command": ["{python}", "run.py"]})
+    gpt._as_written = Bundle(improved, gpt.bundle.manifest | {"command": ["{python}", "run.py"]})
     assert gpt.sync().sent == {"messages": 27}
     assert {row["content"] for row in gpt.rows("messages")} == {"better"}
     gpt.blob_server.blobs.clear()
