@@ -52,6 +52,10 @@ def test_an_agent_reads_the_named_connection_and_no_other(bench, scope):
             assert found["data"] == rest["data"]
             assert len((await call("read_changes", stream="shown.items"))["data"]) == 3
             assert [hit["key"] for hit in await call("search", text="CAFE")] == ["a"]
+            asked = {"text": "cafes or two", "mode": "meaning", "since": "2020"}
+            hits, coverage = (await client.call_tool("search", asked)).content
+            assert [hit["time"] for hit in json.loads(hits.text)] == ["2020-01-01T00:00:00Z"]
+            assert "pdpp index" in coverage.text
             counted = await call("sql", query="SELECT count(*) AS n FROM shown.items")
             assert counted == {"data": [{"n": 2}], "truncated": False}
             for tool in ("get_schema", "read_records", "read_changes"):

@@ -11,6 +11,7 @@ from pdpp_pipeline.assets.instance import open_instance
 from pdpp_pipeline.assets.jobs import connection_assets
 from pdpp_pipeline.assets.search import search_definitions
 from pdpp_pipeline.assets.specs import Blueprint
+from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.operations.housekeeping.compaction import vacuum_tables
 from pdpp_pipeline.operations.housekeeping.forget import erase, plan_erasure
 from pdpp_pipeline.reading import index
@@ -147,3 +148,57 @@ def test_the_sensor_runs_the_asset_once_after_each_change(bench):
         source.send(delete("a"))
         assert tick(asked.cursor).run_requests
     assert not search_definitions(Blueprint.of(bench.add(name="plain").connection), 60).assets
+
+
+def test_repeated_rows_come_after_all_others(bench, find):
+    months = (record(f"month {n}", text="Groceries") for n in range(60))
+    bench.add(searched()).send(record("row", text="Groceries and gifts"), *months)
+    bench.add(searched(), name="mail").send(record("mail", text="Please get the groceries today"))
+    assert find("groceries", limit=4) == ["month 59", "row", "mail", "month 58"]
+    assert len(find("groceries", limit=100)) == 62
+
+
+@pytest.mark.filterwarnings("ignore:There is no index of meanings")
+def test_a_hit_has_its_time_person_and_thread_and_is_narrowed_by_them(bench, find):
+    words = {"search": {"lexical_fields": ["text"]}}
+    fields = dict.fromkeys(("text", "sender", "name", "to", "thread", "mail"), MAYBE_TEXT)
+    of_mail = [{"stream": "items", "foreign_key": "mail"}]
+    event = {"time": "at", "thread": "thread", "title": "text", "recipients": "to"}
+    meanings = {
+        "items": {"event": event | {"author": "sender", "author_name": "name"}},
+        "files": {"attachment": {"message": "mail"}},
+    }
+    source = bench.add(
+        stream(when="at", fields=fields, query=words),
+        stream("bodies", fields=fields, query=words, relationships=of_mail),
+        stream("files", fields=fields, query=words, relationships=of_mail),
+        top={"x_pdpp_meanings": meanings},
+        timezone="America/Chicago",
+    )
+    ada, bo = {"sender": "Ada@x.org", "name": "Ada Lee"}, {"sender": "bo@x.org", "name": "Bo Ng"}
+    source.send(
+        record("a", text="tea 1", at="2024-01-01T03:00:00Z", thread="t", to="cy@x.org", **ada),
+        record("b", text="tea 2", at="2024-06-01T12:00:00Z", to="ada@x.org", **bo),
+        record("undated", text="tea 3"),
+        record("body", "bodies", text="tea and scones", mail="a"),
+        record("file", "files", text="tea.pdf", mail="b"),
+    )
+    (hit,) = Reader(bench.home.root).search("scones")
+    assert (hit.time, hit.person, hit.thread) == ("2024-01-01T03:00:00Z", "Ada Lee", "t")
+    assert (hit.title, hit.part_of) == ("tea 1", "a")
+    narrowed = [
+        ({"person": "cy@x.org"}, "a body"),
+        ({"person": "ada"}, "a b body file"),
+        ({"until": "2023"}, "a body"),  # In the owner's zone.
+        ({"since": "2024-06-01", "within": "c.items"}, "b"),
+        ({"has_attachment": True}, "b file"),
+        ({"has_attachment": True, "person": "cy@x.org"}, ""),
+    ]
+    for mode in "words", "meaning":
+        for options, keys in narrowed:
+            assert sorted(find("tea", mode=mode, **options)) == keys.split(), (mode, options)
+    source.send(record("late", "files", text="other", mail="a"))
+    assert find("scones", has_attachment=True) == ["body"]
+    for wrong in {"person": "nobody"}, {"since": "May"}, {"mode": "fuzzy"}:
+        with pytest.raises(UsageError):
+            find("tea", **wrong)
