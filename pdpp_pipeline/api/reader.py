@@ -18,6 +18,7 @@ from pdpp_pipeline.reading.encoding import parsed
 from pdpp_pipeline.reading.pages import Change, Changes, Page, read_changes, read_records
 from pdpp_pipeline.reading.scope import Scope
 from pdpp_pipeline.reading.search import Coverage, Hit, Hits, Mode, Narrowing, search
+from pdpp_pipeline.reading.spending import Spending, read_spending
 from pdpp_pipeline.reading.timeline import Event, Timeline, owners_zone, read_timeline, span_of
 from pdpp_pipeline.reading.tokens import Expired
 from pdpp_pipeline.reading.views import open_database
@@ -35,6 +36,7 @@ __all__ = [
     "Page",
     "Reader",
     "Schema",
+    "Spending",
     "StreamInfo",
     "Timeline",
 ]
@@ -115,6 +117,17 @@ class Reader:
         joined = Joined(self._scope.home)
         zone = owners_zone(joined)
         return read_timeline(joined, span_of(first, last or first, zone), zone, person, limit=limit)
+
+    def spending(
+        self,
+        first: str | date | None = None,
+        last: str | date | None = None,
+        *,
+        by: str = "month",
+    ) -> Spending:
+        """By month, year, merchant, category or account, as `pdpp spending`."""
+        joined = Joined(self._scope.home)
+        return read_spending(joined, span_of(first, last or first, owners_zone(joined)), by)
 
     def gaps(
         self, table: str, first: str | date | None = None, last: str | date | None = None
