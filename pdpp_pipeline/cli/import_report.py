@@ -67,7 +67,7 @@ class Report:
             counts = [f"{stream} {n[outcome]:,}" for stream, n in streams.items() if n[outcome]]
             parts += [f"{word} rows: {', '.join(counts)}"] if counts else []
         status = f"{synced.run.status}; " if synced.run.failed else ""
-        return _wrapped(f"{name}: {status}{'; '.join(parts) or 'no new rows'}", "")
+        return wrapped(f"{name}: {status}{'; '.join(parts) or 'no new rows'}")
 
     def show_result(self, imported: Imported, home: Home, *, planned_only: bool) -> None:
         exports = imported.exports
@@ -124,14 +124,14 @@ class Report:
 
     def _need(self, export: FoundExport) -> str:
         state = " is not imported" if export.state == "undecided" else ""
-        return f"{self.short(export.path)}{state}. {export.note}"
+        return f"{self.short(export.path)}{state}: {export.note}"
 
     def _section(self, title: str, lines: Iterable[str], whole: bool = False) -> None:
         if listed := list(lines):
             click.secho(f"\n{title}", bold=True)
         for line in listed:
             text, run, command = line.partition(" Run: ") if whole else (line, "", "")
-            say(_wrapped(text, "  ") + (f"\n    Run: {command}" if run else ""))
+            say(wrapped(text, "  ") + (f"\n    Run: {command}" if run else ""))
 
     def _show_checks(self, imported: Imported, home: Home) -> None:
         warned = []
@@ -160,7 +160,7 @@ def _flag(home: Home) -> str:
     return f" --home {shlex.quote(str(home.root))}"
 
 
-def _wrapped(text: str, indent: str) -> str:
+def wrapped(text: str, indent: str = "") -> str:
     """Into a pipe, no line is folded, so that grep finds what is there."""
     if not sys.stdout.isatty():
         return indent + text

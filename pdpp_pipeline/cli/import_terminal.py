@@ -12,7 +12,7 @@ from pdpp_pipeline.api.importing import Imported, Owner
 from pdpp_pipeline.api.syncing import Synced
 from pdpp_pipeline.cli import common
 from pdpp_pipeline.cli.common import say, tell
-from pdpp_pipeline.cli.import_report import Report
+from pdpp_pipeline.cli.import_report import Report, wrapped
 from pdpp_pipeline.cli.sync import run_one
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.connection import Connection
@@ -55,7 +55,7 @@ class Terminal(Owner):
         if not self._asks:
             return None
         self._end_bar()
-        tell(f"{self._report.short(question.path)}: {question.text}")
+        tell(wrapped(f"{self._report.short(question.path)}: {question.text}"))
         numbered = {str(number): choice for number, choice in enumerate(question.choices, 1)}
         for number, choice in numbered.items():
             tell(f"  {number}  {choice}")

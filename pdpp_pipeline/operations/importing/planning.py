@@ -158,7 +158,11 @@ class _Placer:
         if first is not step:
             step.state, step.holder, step.note = "copy", first.holder, _same_as(first.path)
             return step
-        if export.sign.question and self._wishes.account:
+        # For a file that the owner has named, the answer also corrects an earlier one.
+        is_open = export.sign.question or (
+            export.sign.answer_pattern and step.path in listing.named
+        )
+        if is_open and self._wishes.account:
             export.folder = self._checked(export, self._wishes.account)
         if not self._is_known(step, export, listing) and self._settle_account(step, export):
             step.holder = step.holder or self._choose_holder(step, export)
@@ -206,7 +210,7 @@ class _Placer:
     def _checked(self, export: Export, answer: str) -> str:
         if "/" in answer or not re.fullmatch(export.sign.answer_pattern or ".+", answer):
             raise UsageError(
-                f"{answer!r} names no account of {export.path}. {export.sign.question}"
+                f"{answer!r} cannot name the account of {export.path}. {export.sign.question or ''}"
             )
         return answer
 
