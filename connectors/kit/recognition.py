@@ -77,7 +77,8 @@ class Recogniser:
 def beginning(entry: Entry) -> str:
     """The first lines of a text file, and nothing of any other."""
     head = entry.head[:_BEGINNING_BYTES]
-    return "" if "\0" in decode_text(head[:64]) else decode_text(head)
+    is_binary = b"\0" in head and json.detect_encoding(head) == "utf-8"
+    return "" if is_binary else decode_text(head)
 
 
 def depth_below(entry: Entry, root: str) -> int:
@@ -123,10 +124,11 @@ class _Examination:
         entries = walk(self._path, self._name, skip=self._skip, on_error=self._fault, limits=limits)
         with closing(entries):
             for entry in entries:
-                found = self._look(entry)
-                if found and entry.name == self._name:
+                if not (found := self._look(entry)):
+                    continue
+                if entry.name == self._name:
                     return found
-                self._sign.add(found or Sign())
+                self._sign.add(found)
                 if self._sign.what and self._sign.account and self._sign.keys:
                     self._sign.gave_up = False
                     break

@@ -29,8 +29,8 @@ def options_to_set(holder: Holder) -> Json:
 def record(plan: Plan, holder: Holder) -> Connection:
     """From here on any sync of the connection reads the files, so a killed import goes on."""
     steps = [step for step in plan.steps if step.holder is holder and step.export]
+    connection = _configured(plan, holder)
     with locked(plan.home, holder.name):
-        connection = _configured(plan, holder)
         entries = read_imports(plan.home, holder.name)
         for step in sorted(steps, key=lambda step: step.state == "copy"):
             _note(step, entries, connection, plan.listing)
@@ -76,7 +76,7 @@ def _note(
             copy = ImportedFile("", *listing.stamp(export.path))
             same.copies = [*(c for c in same.copies if c.is_unchanged and c != copy), copy]
         return
-    replaced = step.earlier.digest if step.earlier else None
+    replaced = step.earlier.digest if step.earlier else export.digest
     earlier = next((entry for entry in entries if entry.digest == replaced), None)
     entries[:] = [entry for entry in entries if entry is not earlier]
     has_moved = earlier is not None and step.state != "new"
