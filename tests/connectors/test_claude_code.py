@@ -376,7 +376,8 @@ def test_a_kept_log_costs_its_new_lines_and_serves_a_better_connector(connect, h
         "kit.main(collect.collect, Path('manifest.json'))",
     }
     command = {"command": ["{python}", "run.py"]}
-    claude.bundle = Bundle(write(tmp_path / "improved", improved), claude.bundle.manifest | command)
+    folder = write(tmp_path / "improved", improved)
+    claude._as_written = Bundle(folder, claude.bundle.manifest | command)
     claude.sync()
     assert claude.years("messages") == {2030: 3}
     claude.blob_server.blobs.clear()
