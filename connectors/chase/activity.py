@@ -29,6 +29,7 @@ _OLD_CHECKING = tables.Form(
     "a Chase bank account's activity of 2016 or earlier",
     required=("Type", "Post Date", "Description", "Amount", "Check or Slip #"),
 )
+SILENT_LIMIT = 1000  # Where Chase is said to cut a download short.
 FORMS = (_CARD, _OLD_CARD, _CHECKING, _OLD_CHECKING)
 _DETAILS = ("", "debit", "credit", "dslip", "check")  # They repeat the sign and the type.
 _NAME = re.compile(r"Chase(\d{4})_Activity(?:_?(\d{8})_(\d{8}))?(?:_?(\d{8}))?", re.IGNORECASE)

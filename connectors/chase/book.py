@@ -5,23 +5,30 @@ from datetime import date, timedelta
 
 from ..kit import Json
 from ..kit.books.book import Book
-from ..kit.books.documents import Document
+from ..kit.books.documents import SITE, Document
 from ..kit.books.merge import Transaction, merge, rows_by_form
 from ..kit.books.periods import DAY, POSTING_DELAY, Period, union
 from .balances import ledger_points, running_points
-from .provisional import Provisional
+from .provisional import Provisional, pass_on_forgetting
+from .statements import statement_rows
 
 
 def keep(book: Book) -> None:
     account = book.account
     by_form = rows_by_form("qfx", "csv", "old_csv")
     provisional = Provisional(account.documents)
-    for document in account.documents:
-        lines = provisional.current_lines(document)
+    replaced = []
+    for document in (document for document in account.documents if document.form != SITE):
+        # Identical rows are numbered in order, and an older file has the settled ones.
+        lines = sorted(document.lines(), key=lambda line: line.provisional)
         book.mark_ids(document, lines)
-        by_form[document.form].add(lines, document.window)
+        current, gone = provisional.split(document, lines)
+        replaced += [(line, lines) for line in gone if book.is_forgotten(line)]
+        by_form[document.form].add(current, document.window)
     book.windows += [document.window for document in account.documents if document.window]
     transactions = merge(account.id, by_form, slack=timedelta())
+    for line, its_file in replaced:
+        pass_on_forgetting(line, its_file, transactions)
     downloads = [document for document in account.documents if document.form == "qfx"]
     currency = downloads[-1].currency if downloads else "USD"
 
@@ -37,6 +44,7 @@ def keep(book: Book) -> None:
     newest = balances[max(balances)] if balances else None
     book.rows["accounts"] = [book.account_row() | _latest_balance(book, newest, currency)]
     book.set_transactions(transactions, lambda each: _transaction(book, name, currency, each))
+    book.rows["statements"] = statement_rows(book)
     book.rows["balances"] = [
         {
             "id": f"{account.id}|{time}",

@@ -2,17 +2,19 @@ from ..kit import Run
 from ..kit.books.collect import collect_books
 from ..kit.books.documents import Document, span
 from ..kit.books.files import BankFile
-from .activity import FORMS, digits_in_name, read_activity
+from .activity import FORMS, SILENT_LIMIT, digits_in_name, read_activity
 from .book import keep
+from .live import steps
 from .ofx import is_ofx
 from .qfx import read_qfx
-
-_SILENT_LIMIT = 1000
+from .site import SITE
 
 
 def collect(run: Run) -> None:
     expected = "Chase's account activity, as QFX or CSV (its PDF statements and QIF are not read)"
-    collect_books(run, read_file, keep, expected=expected, digits_in_name=digits_in_name)
+    collect_books(
+        run, read_file, keep, expected=expected, digits_in_name=digits_in_name, live=(SITE, steps)
+    )
 
 
 def read_file(file: BankFile) -> list[Document] | None:
@@ -26,9 +28,10 @@ def read_file(file: BankFile) -> list[Document] | None:
     else:
         file.refuse_if_named(".csv", ".qfx", ".ofx", ".qbo")
         return None
-    if any(document.count() + file.rejected == _SILENT_LIMIT for document in documents):
+    is_cut = any(document.count() + file.rejected == SILENT_LIMIT for document in documents)
+    if is_cut and not file.is_download:  # The live mode asks again by itself.
         file.run.progress(
-            f"Warning: {file.name} has exactly {_SILENT_LIMIT:,} rows, where Chase is said to cut "
+            f"Warning: {file.name} has exactly {SILENT_LIMIT:,} rows, where Chase is said to cut "
             "a download short. Download its range again in smaller parts."
         )
         for document in documents:

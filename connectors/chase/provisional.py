@@ -4,8 +4,12 @@ from datetime import date
 from typing import NamedTuple
 
 from ..kit.books.documents import Document, Line
-from ..kit.books.periods import Period
+from ..kit.books.merge import Transaction
+from ..kit.books.periods import POSTING_DELAY, Period
+from ..kit.tables import fold
 from .balances import chain
+
+_TELLING_CHARS = 5
 
 
 class _Extent(NamedTuple):
@@ -20,18 +24,17 @@ class Provisional:
         self._documents = documents
         self._extents: dict[int, _Extent] = {}
 
-    def current_lines(self, document: Document) -> list[Line]:
-        """Its lines, without the unsettled ones that a later file replaces."""
-        lines = document.lines()
+    def split(self, document: Document, lines: list[Line]) -> tuple[list[Line], list[Line]]:
+        """Its lines that stand, and the unsettled ones that a later file replaces."""
         if not any(line.provisional for line in lines):
-            return lines
+            return lines, []
         later = [window for other in self._documents if (window := self._after(document, other))]
-        return [
-            line
-            # Identical rows are numbered in order, and an older file has the settled ones.
-            for line in sorted(lines, key=lambda line: line.provisional)
-            if not (line.provisional and any(window.holds(line.day) for window in later))
-        ]
+        current: list[Line] = []
+        gone: list[Line] = []
+        for line in lines:
+            is_gone = line.provisional and any(window.holds(line.day) for window in later)
+            (gone if is_gone else current).append(line)
+        return current, gone
 
     def _after(self, document: Document, other: Document) -> Period | None:
         """The days for which `other` is the more recent."""
@@ -39,6 +42,8 @@ class Provisional:
             return None
         if other.form == "qfx":
             return other.window if other.as_of > document.as_of else None
+        if other.form == "csv" and other.fetched and document.fetched:
+            return other.window if other.fetched > document.fetched else None
         ours, theirs = self._extent(document), self._extent(other)
         if (theirs.as_of, theirs.settled) <= (ours.as_of, ours.settled):
             return None
@@ -56,3 +61,30 @@ class Provisional:
                 extent = _Extent(document.as_of, settled, links[0][1], links[-1][2])
             self._extents[id(document)] = extent
         return self._extents[id(document)]
+
+
+def pass_on_forgetting(line: Line, its_file: list[Line], transactions: list[Transaction]) -> None:
+    """What a forgotten, unsettled row became is forgotten too, if only one row can be that.
+
+    Such a row is new since the file, and has kept two of day, amount and text.
+    """
+    near = Period(line.day, line.day).widened(POSTING_DELAY)
+    new = [each for each in transactions if near.holds(each.line.day)]
+    if any(set(line.id_digests) & set(x.id_digests) for each in new for x in each.lines.values()):
+        return
+    for other in its_file:
+        same = [each for each in new if _kept(other, each)[:2] == (True, True)]
+        if same and other is not line:
+            new.remove(max(same, key=lambda each: _kept(other, each)))
+    exact = [each for each in new if all(_kept(line, each))]
+    likely = exact[-1:] or [each for each in new if sum(_kept(line, each)) == 2]
+    if len(likely) == 1:
+        likely[0].line.id_digests += line.id_digests
+
+
+def _kept(line: Line, transaction: Transaction) -> tuple[bool, bool, bool]:
+    """The day, the amount and the text. A QFX cuts a text short, and settling adds to one."""
+    text, others = fold(line.text), (fold(other.text) for other in transaction.lines.values())
+    pairs = (sorted((text, other), key=len) for other in others)
+    is_alike = any(a == b or (len(a) >= _TELLING_CHARS and a in b) for a, b in pairs)
+    return line.day == transaction.line.day, line.cents == transaction.line.cents, is_alike

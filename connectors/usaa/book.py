@@ -6,11 +6,13 @@ from datetime import date
 
 from ..kit import Json
 from ..kit.books.book import Book
-from ..kit.books.documents import Document, Line
+from ..kit.books.documents import SITE, Document, Line
 from ..kit.books.merge import Transaction, merge, rows_by_form
 from ..kit.books.periods import POSTING_DELAY
-from .exports import card_sign, has_positive_charges, pays_a_card
+from .balances import add_balances, add_card_balances
+from .exports import has_positive_charges, pays_a_card
 from .proof import Statement, advice, choose_statements, prove_statements
+from .signs import CardSigns
 
 _CHECK = re.compile(r"\bCHECK *# *0*(\d+)", re.IGNORECASE)
 _DROPPED = "dropped"
@@ -18,8 +20,12 @@ _DROPPED = "dropped"
 
 def keep(book: Book) -> None:
     by_form = rows_by_form("csv", "legacy_csv", "statement")
+    is_card = book.account.kind == "credit_card"
+    signs = CardSigns(book.account.documents, book.options.get("card_charges")) if is_card else None
     for document in book.account.documents:
-        if document.form != "statement" and (lines := _signed_lines(book, document)):
+        if document.form == SITE:
+            book.windows += [document.window] if document.window else []
+        elif document.form != "statement" and (lines := _signed_lines(book, document, signs)):
             for lacking in by_form[document.form].add(lines, document.window):
                 lacking.details[_DROPPED] = document.digest
     statements = choose_statements(book)
@@ -50,21 +56,15 @@ def keep(book: Book) -> None:
     book.rows["accounts"] = [book.account_row()]
     book.set_transactions(transactions, lambda each: _transaction(book, name, each))
     book.rows["statements"] = [_statement(book, name, each) for each in statements]
-    if book.account.kind == "credit_card":
-        _add_billing(book, statements)
-    else:
-        book.rows["account_stats"] = [
-            _observed(book, statement) | {"balance_cents": statement.closing}
-            for statement in statements
-        ]
+    (add_card_balances if is_card else add_balances)(book, statements)
 
 
-def _signed_lines(book: Book, document: Document) -> list[Line]:
+def _signed_lines(book: Book, document: Document, signs: CardSigns | None) -> list[Line]:
     """An export's lines with money out negative. Empty, with a gap, if its sign is in doubt."""
     lines = document.lines()
     sign: int | None = 1
-    if book.account.kind == "credit_card":
-        sign = card_sign(lines, book.options.get("card_charges"))
+    if signs:
+        sign = signs.of(document, lines)
     elif _may_be_a_cards(book, document, lines):
         message = (
             "nothing ties this file to an account, and it looks like a card's export with its "
@@ -149,26 +149,3 @@ def _statement(book: Book, account_name: str, statement: Statement) -> Json:
         "pdf_page_count": document.facts["pages"],
         "other_text": document.facts.get("other_text"),
     }
-
-
-def _observed(book: Book, statement: Statement) -> Json:
-    return {"id": statement.id, "account_id": book.account.id, "observed_on": statement.period.last}
-
-
-def _add_billing(book: Book, statements: list[Statement]) -> None:
-    account = book.account
-    terms = ("credit_limit_cents", "annual_percent_rate", "cash_advance_apr", "card_holders")
-    book.rows["credit_card_billing"] = [
-        {"id": account.id, "account_id": account.id, "account_nickname": account.name}
-        | {name: newest.document.facts.get(name) for name in terms}
-        for newest in statements[-1:]
-    ]
-    book.rows["credit_card_billing_stats"] = [
-        _observed(book, statement)
-        | {
-            "card_id": account.id,
-            "current_balance_cents": -statement.closing,
-            "available_credit_cents": statement.document.facts.get("available_credit_cents"),
-        }
-        for statement in statements
-    ]

@@ -4,13 +4,16 @@ from ..kit.books.documents import Document
 from ..kit.books.files import BankFile
 from .book import keep
 from .exports import FORMS, read_export
+from .live import steps
+from .site import SITE
 from .statements import read_statements
 
 _AMAZONS_INVOICES = "Retail.TransactionalInvoicing"  # Thousands of PDFs, in a mixed folder.
 
 
 def collect(run: Run) -> None:
-    collect_books(run, read_file, keep, expected="USAA's CSV exports or PDF statements")
+    expected = "USAA's CSV exports or PDF statements"
+    collect_books(run, read_file, keep, expected=expected, live=(SITE, steps))
 
 
 def read_file(file: BankFile) -> list[Document] | None:

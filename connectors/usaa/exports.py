@@ -96,11 +96,3 @@ def has_positive_charges(lines: list[Line]) -> bool:
         if not (pays_a_card(line) or _MONEY_IN.search(f"{line.key} {line.details.get('category')}"))
     ]
     return 2 * sum(cents > 0 for cents in purchases) > len(purchases)
-
-
-def card_sign(lines: list[Line], setting: str | None) -> int | None:
-    """The factor that makes a card file's payments positive. None if nothing tells."""
-    votes = sum((line.cents > 0) - (line.cents < 0) for line in lines if pays_a_card(line))
-    if votes or not lines:
-        return -1 if votes < 0 else 1
-    return {"positive": -1, "negative": 1}.get(setting or "")

@@ -76,9 +76,12 @@ def _report_unbalanced(book: Book, document: Document, *, has_sound_copy: bool) 
 
 
 def prove_statements(book: Book, statements: list[Statement], csv_only: list[Line]) -> None:
-    for key, period, opening, closing, document in statements:
-        book.total(key, "a statement's balances", closing, opening=opening, statement_id=key)
-        book.total(f"{key} rows", "a statement's rows", document.count(), statement_id=key)
+    for statement in statements:
+        key, period, opening, closing, document = statement
+        dated, label = _days_of_rows(book, statement), "a statement's balances"
+        book.total(key, label, closing, opening=opening, period=dated, statement_id=key)
+        count = document.count()
+        book.total(f"{key} rows", "a statement's rows", count, period=dated, statement_id=key)
         book.proved.append(period)
     for before, after in pairwise(statements):
         if after.period.first <= before.period.last + DAY:
@@ -100,10 +103,23 @@ def prove_statements(book: Book, statements: list[Statement], csv_only: list[Lin
                 book.gap("not_on_statement", message, Period(min(days), max(days)))
 
 
+def _days_of_rows(book: Book, statement: Statement) -> Period | None:
+    """A live sync may ask for the open years alone, and then states only the totals within them."""
+    if not book.options["live"]:
+        return None
+    days = [*statement.period[:2], *(line.day for line in statement.document.lines())]
+    return Period(min(days), max(days))
+
+
 def _follow_on(book: Book, before: Statement, after: Statement) -> None:
     label = "a statement starts where the last one ended"
     book.total(
-        f"{after.id} follows", label, after.closing, opening=before.closing, statement_id=after.id
+        f"{after.id} follows",
+        label,
+        after.closing,
+        opening=before.closing,
+        period=_days_of_rows(book, after),
+        statement_id=after.id,
     )
     if before.closing != after.opening:
         message = (

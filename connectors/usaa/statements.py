@@ -4,14 +4,14 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable
-from datetime import date, timedelta
+from datetime import timedelta
 from typing import NamedTuple
 
 from ..kit import InputError
 from ..kit.books.accounts import kind_in
 from ..kit.books.documents import Document, Label, Unread, collapse, pack
 from ..kit.books.files import BankFile
-from ..kit.books.periods import DAY, Period
+from ..kit.books.periods import DAY, Period, months_before
 from ..kit.money import BadValue
 from ..kit.sources import ForeignFile
 from . import card, deposit, older_deposit
@@ -114,7 +114,7 @@ def _document(
     first = head.first or (head.last - timedelta(cycle - 1) if cycle else None)
     return Document(
         form="statement",
-        window=Period(first or _a_month_before(head.last) + DAY, head.last, stated=bool(first)),
+        window=Period(first or months_before(head.last, 1) + DAY, head.last, stated=bool(first)),
         packed=pack(body.lines),
         label=Label(head.last_four, head.product, kind, mark="card" if layout is _CARD else "bank"),
         as_of=head.last,
@@ -134,8 +134,3 @@ def _other_lines(pages: list[Page], printed_rows: list[str]) -> list[str]:
         _LONG_NUMBER.sub(lambda number: "*" + re.sub(r"\D", "", number[0])[-4:], line)
         for line in lines - Counter(map(collapse, printed_rows))
     ]
-
-
-def _a_month_before(day: date) -> date:
-    end_of_last_month = day.replace(day=1) - DAY
-    return end_of_last_month.replace(day=min(day.day, end_of_last_month.day))

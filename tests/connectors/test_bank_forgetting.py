@@ -1,9 +1,14 @@
 """A forgotten transaction stays forgotten when its id changes, and the totals stay exact."""
 
+from itertools import starmap
+
 import pytest
 
+from pdpp_pipeline.connectors.chase.provisional import pass_on_forgetting
+from pdpp_pipeline.connectors.kit.books.documents import Line
+from pdpp_pipeline.connectors.kit.books.merge import Transaction
 from pdpp_pipeline.home.settings.adding import add_connection
-from tests.connectors.bank_files import day, pdf, rows_of, usaa_csv, usaa_statement
+from tests.connectors.bank_files import chase_checking, day, pdf, rows_of, usaa_csv, usaa_statement
 from tests.connectors.harness import write
 from tests.connectors.test_bank_overlaps import DATA
 from tests.operations.test_forget import forget
@@ -69,3 +74,36 @@ def test_a_forgotten_row_follows_its_file_and_spares_its_twin_in_another_account
     twin = usaa_csv(rows_of(("2025-01-02", 500, "SHOP")))
     assert bank.amounts_after({"checking-3333/a.csv": twin}) == [9, 500]
     assert bank.totals_hold()
+
+
+def test_a_forgotten_row_stays_out_when_it_settles(bench):
+    bank = Bank(bench, "chase")
+    first = chase_checking(0, ROWS[:1], ROWS[1:2])
+    bank.amounts_after({"Chase5678_Activity_20250115.CSV": first})
+    bank.forget(-9900)
+    later = chase_checking(0, [ROWS[0], (day("2025-01-16"), -9900, "QUAGGA CLINIC 0115"), ROWS[2]])
+    assert bank.amounts_after({"Chase5678_Activity_20250125.CSV": later}) == [-450, -7]
+    assert bank.totals_hold()
+
+
+@pytest.mark.parametrize(
+    ("later", "heirs"),
+    [
+        ([(15, -99, "POS 0115 Q")], [0]),
+        ([(15, -5, "FEE"), (15, -120, "CLINIC")], [1]),
+        ([(15, -99, "KIOSK"), (16, -99, "CLINIC WEST")], [1]),
+        ([(16, -99, "GARAGE"), (21, -99, "CLINIC")], []),
+        ([(15, -99, "C"), (15, -99, "B")], []),
+    ],
+    ids=["text", "amount", "day, beside an older row", "other rows", "in doubt"],
+)
+def test_only_the_one_row_that_it_can_have_become_is_forgotten(later, heirs):
+    def line(number, cents, text):
+        return Line(day(f"2025-01-{number}"), cents, text, text)
+
+    forgotten = line(15, -99, "CLINIC")
+    forgotten.id_digests = ("digest",)
+    older = [line(*row) for row in later if row[2] == "KIOSK"]
+    transactions = [Transaction("", each, {"csv": each}) for each in starmap(line, later)]
+    pass_on_forgetting(forgotten, [*older, forgotten], transactions)
+    assert [n for n, each in enumerate(transactions) if each.line.id_digests] == heirs

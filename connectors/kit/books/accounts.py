@@ -98,7 +98,9 @@ def _named(name: str, *, outermost: bool) -> Label:
 
 def group_accounts(documents: list[Document], aliases: Mapping[str, str]) -> list[Account]:
     # Of two files of one day, the later has more in it.
-    documents = sorted(documents, key=lambda d: (d.as_of, len(d.packed), d.digest, d.place))
+    documents = sorted(
+        documents, key=lambda d: (d.as_of, d.fetched, len(d.packed), d.digest, d.place)
+    )
     _resolve_labels(documents, aliases)
     marks = defaultdict(set)
     for document in documents:
@@ -139,7 +141,7 @@ def _resolve_labels(documents: list[Document], aliases: Mapping[str, str]) -> No
             digits = aliases.get(digits or "", digits)
         document.label = replace(label, last_four=digits)
     # A loose copy of a file that is also in an account's folder is that account's.
-    placed = {d.digest: d.label for d in documents if d.label.last_four}
+    placed = {d.digest: d.label for d in documents if d.label.last_four and d.digest}
     for document in documents:
         if not document.label.last_four:
             document.label = placed.get(document.digest, document.label)

@@ -55,6 +55,9 @@ class Book:
         """Call it before merging the lines, so that a forgotten one is known under any id."""
         self._forgotten.mark(self.account.id, document, lines, sign)
 
+    def is_forgotten(self, line: Line) -> bool:
+        return not self._forgotten.digests.isdisjoint(line.id_digests)
+
     def set_transactions(
         self, transactions: list[Transaction], record: Callable[[Transaction], Json]
     ) -> None:

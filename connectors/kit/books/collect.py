@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from ..browser import Site, exports_optional
 from ..errors import Failure, InputError
 from ..files import root_name
 from ..imports import imported_names
@@ -22,13 +23,15 @@ from ..wire import Total, encode
 from .accounts import group_accounts, label_around
 from .book import Book, Gap
 from .documents import Document, Label
+from .fetched import FetchedStore
+from .fetched import Read as Read
 from .files import BankFile
 from .forgotten import Forgotten
 from .shelf import SCHEMA, DocumentStore, StoredFile
+from .visit import NO_ACCOUNT, Steps, Visit
 
 _GROUND = "the accounts' history"
 
-Read = Callable[[BankFile], list[Document] | None]
 Keep = Callable[[Book], None]
 
 
@@ -45,24 +48,40 @@ def collect_books(
     *,
     expected: str,
     digits_in_name: Callable[[str], str | None] = lambda _: None,
+    live: tuple[Site, Steps] | None = None,
 ) -> None:
-    """`read` gives a file's documents, or None if it is not the bank's. `keep` fills a book."""
+    """`read` gives a file's documents, or None if it is not the bank's. `keep` fills a book.
+
+    `live` is the bank's site and what to do there, for a connection that has that option set.
+    """
     for typed in run.options["balances"]:
         if not parse_instant(typed["date"]):
             raise Failure("option_invalid", "A date in `balances` does not exist. Correct it.")
     with open_index(run, SCHEMA) as index:
         store, rows = DocumentStore(index), Rows(index)
-        on_disk = read_sources(
-            index,
-            run.options.get("path"),
-            lambda source: _store_files(run, store, source, read, digits_in_name),
-            expected=expected,
-        )
+        with exports_optional(run):
+            on_disk = read_sources(
+                index,
+                run.options.get("path"),
+                lambda source: _store_files(run, store, source, read, digits_in_name),
+                expected=expected,
+            )
         files = all_files = store.files(on_disk | imported_names(run.work_dir))
         if run.options["forget_removed_files"] and not run.failures:
             files = [file for file in files if file.present]
 
-        inputs = [run.manifest["version"], run.options, files, run.forgotten]
+        fetched = FetchedStore(index, read)
+        fetched.read_again()
+
+        def documents_of(files: list[StoredFile]) -> list[Document]:
+            return [d for file in files for d in store.documents(file)] + fetched.documents()
+
+        if live and run.options.get("live"):
+            was_inside = Visit(index, fetched, documents_of(files)).make(*live)
+            if not (was_inside or on_disk):
+                return
+
+        inputs = [run.manifest["version"], run.options, files, fetched.latest, run.forgotten]
         signature = hashlib.sha256(encode(inputs))
         if stored := store.result(signature.hexdigest()):
             findings = msgspec.json.decode(stored, type=_Findings)
@@ -70,10 +89,10 @@ def collect_books(
             forgotten = Forgotten(index, rows.families("accounts"))
             if forgotten.digests and files != all_files:
                 # A removed file may be the one that gave a forgotten row its id.
-                for book in _books(run, store, all_files, keep, forgotten):
+                for book in _books(run, documents_of(all_files), keep, forgotten):
                     for transaction in book.forgotten:
                         forgotten.extend(transaction)
-            books = _books(run, store, files, keep, forgotten)
+            books = _books(run, documents_of(files), keep, forgotten)
             findings = _store_books(run, rows, books, index.unrecognised.reading(_GROUND))
             store.store_result(signature.hexdigest(), encode(findings))
 
@@ -139,10 +158,7 @@ def _surroundings(file: BankFile, digits: str | None) -> Label:
     return label
 
 
-def _books(
-    run: Run, store: DocumentStore, files: list[StoredFile], keep: Keep, forgotten: Forgotten
-) -> Iterator[Book]:
-    documents = [document for file in files for document in store.documents(file)]
+def _books(run: Run, documents: list[Document], keep: Keep, forgotten: Forgotten) -> Iterator[Book]:
     accounts = group_accounts(documents, run.options["account_aliases"])
     for count, account in enumerate(accounts, 1):
         run.progress("Merging the files of each account", count=count, total=len(accounts))
@@ -170,7 +186,7 @@ def _store_books(run: Run, rows: Rows, books: Iterator[Book], unrecognised: Read
         findings.notes += [note for note in book.notes if note not in findings.notes]
         findings.forgotten += len(book.forgotten)
     for stream in run.streams:
-        for family in sorted(rows.families(stream) - ids):
+        for family in sorted(rows.families(stream) - ids - {NO_ACCOUNT}):
             rows.replace(stream, family, ())
     if any(typed["account"] not in ids for typed in run.options["balances"]):
         findings.notes.append("Warning: `balances` names an account that is not in `accounts`.")

@@ -11,6 +11,7 @@ import msgspec
 from .periods import Period
 
 Kind = Literal["checking", "savings", "money_market", "deposit", "credit_card", "other"]
+SITE = "site"  # The form of what a page said, such as which days it gave. It has no lines.
 
 
 class Part(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -75,6 +76,7 @@ class Document(msgspec.Struct, kw_only=True):
     place: str = ""
     number: int = 0  # Among the documents of its file.
     present: bool = True  # Whether the file is still under the connection's path.
+    fetched: int = 0  # For what came from the site, a number that gives the order.
 
     def lines(self) -> list[Line]:
         lines = _decode_lines(self.packed)

@@ -48,7 +48,7 @@ class BankFile:
 
     @property
     def is_pdf(self) -> bool:
-        return b"%PDF-" in self.entry.head[:1024]
+        return is_pdf(self.entry.head)
 
     def leave_out(self, reason: str) -> None:
         """The file is of a kind that is not read on purpose."""
@@ -130,6 +130,10 @@ class Cells:
             return self._amounts.cents(self._cells[column], currency="USD")
         except BadValue as error:
             raise BadValue(f"{column} {error}") from None
+
+
+def is_pdf(head: bytes) -> bool:
+    return b"%PDF-" in head[:1024]
 
 
 def plausible(day: date) -> date:

@@ -139,14 +139,14 @@ def _bare(line: Line) -> str:
     return line.key.removeprefix(line.details.get("card", "")).strip().upper()
 
 
-def merge(account_id: str, by_form: dict[str, FormRows], slack: timedelta) -> list[Transaction]:
+def merge(account_id: str, piles: dict[str, FormRows], slack: timedelta) -> list[Transaction]:
     """Oldest first. A transaction takes its id from the first of the forms that has it.
 
-    The days that two forms give for one transaction may differ by `slack`. Empties `by_form`.
+    The days that two forms give for one transaction may differ by `slack`. Empties `piles`.
     """
     merged: list[Transaction] = []
     windows: list[Period] = []
-    for form, form_rows in by_form.items():
+    for form, form_rows in piles.items():
         keys, lines = form_rows.take()
         known = Side([transaction.line for transaction in merged], windows)
         partners = pair(Side(lines, form_rows.windows), known, slack) if merged and lines else {}

@@ -1,12 +1,14 @@
 """Runs of days."""
 
+from calendar import monthrange
 from collections.abc import Iterable
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
 DAY = timedelta(1)
 POSTING_DELAY = timedelta(4)  # How far two files may differ on the day of one transaction.
+OVERLAP = timedelta(7)  # What one download should share with the next.
 
 
 class Period(NamedTuple):
@@ -24,11 +26,28 @@ class Period(NamedTuple):
     def overlaps(self, other: "Period") -> bool:
         return self.first <= other.last and other.first <= self.last
 
+    def within(self, other: "Period") -> "Period | None":
+        first, last = max(self.first, other.first), min(self.last, other.last)
+        return Period(first, last) if first <= last else None
+
+    def widened(self, by: timedelta) -> "Period":
+        return Period(self.first - by, self.last + by)
+
     def on_wire(self) -> dict[str, str]:
         return {"since": self.first.isoformat(), "until": (self.last + DAY).isoformat()}
 
     def __str__(self) -> str:
         return f"{self.first} to {self.last}"
+
+
+def local_today() -> date:
+    """In the connection's time zone."""
+    return datetime.now().astimezone().date()
+
+
+def months_before(day: date, months: int) -> date:
+    year, month = divmod(12 * day.year + day.month - 1 - months, 12)
+    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
 
 
 def union(periods: Iterable[Period]) -> list[Period]:

@@ -1,0 +1,3 @@
+from . import Usaa
+
+Usaa().main()
