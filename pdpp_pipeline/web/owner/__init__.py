@@ -10,12 +10,14 @@ from pdpp_pipeline.web.owner import (
     payment,
     people,
     rows,
+    search,
     thread,
     timeline,
 )
 
 ROUTES = (
     Route("/", home.page),
+    Route("/search", search.page),
     Route("/open/{name}/{stream}", thread.open_row),
     Route("/thread/{name}/{stream}", thread.page),
     Route("/files/{name}/{blob}", files.attachment),
