@@ -13,7 +13,6 @@ from zoneinfo import ZoneInfo
 
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.joins.conversations import MESSAGE
-from pdpp_pipeline.joins.payments.answers import money
 from pdpp_pipeline.joins.tables import Joined
 from pdpp_pipeline.reading.event_index import EVERYONE, open_index
 from pdpp_pipeline.reading.threads import mrkdwn
@@ -63,7 +62,7 @@ class Browser:
                 AND (at, id) > (?1, ?2) AND (at, id) < (?3, ?4) AND coalesce(connection = ?5, true)
             ORDER BY at {direction}, id {direction} LIMIT {limit + 1}"""
         query = f"""
-            SELECT at, id, all_day, amount, currency, {", ".join(_TEXTS)} FROM ({places})
+            SELECT at, id, all_day, {", ".join(_TEXTS)} FROM ({places})
             JOIN events USING (at, id) ORDER BY at {direction}, id {direction}"""
         rows = self.index.execute(query, [*low, *high, connection, person]).fetchall()
         events = list(map(self._event, rows[:limit]))
@@ -99,11 +98,9 @@ class Browser:
         return mrkdwn.to_line(snippet, dict(chain.from_iterable(found)))
 
     def _event(self, row: tuple[Any, ...]) -> Event:
-        at, _, all_day, amount, currency, *rest = row
+        at, _, all_day, *rest = row
         texts = dict(zip(_TEXTS, rest, strict=True))
         texts["snippet"] = self.readable(texts["connection"], texts["snippet"] or "")
-        if amount is not None:
-            texts["snippet"] = f"{money(amount, currency)}, {texts['snippet']}"
         return Event(occurred_at=self._moment(at), all_day=bool(all_day), **texts)
 
     def _moment(self, microseconds: int) -> datetime:

@@ -20,7 +20,7 @@ from pdpp_pipeline.store.lake import duck
 
 INDEX_VERSION = 1
 EVERYONE = ""  # In place of a person's id, in `counts`.
-_TABLES = ("timeline", "participants", "people", "identities", "payments")
+_TABLES = ("timeline", "participants", "people", "identities")
 _ROWS_A_BATCH = 8192
 _WAIT_SECONDS = 600
 _SCHEMA = f"""
@@ -29,7 +29,7 @@ _SCHEMA = f"""
     CREATE TABLE months (month TEXT PRIMARY KEY, checksum TEXT);
     CREATE TABLE events (day TEXT, at INTEGER, id INTEGER, all_day INTEGER, connection TEXT,
         stream TEXT, key TEXT, kind TEXT, person_id TEXT, person TEXT, thread TEXT, title TEXT,
-        snippet TEXT, amount INTEGER, currency TEXT);
+        snippet TEXT);
     CREATE INDEX events_by_time ON events (at, id, connection);
     CREATE INDEX events_by_key ON events (key);
     CREATE INDEX events_by_thread ON events (thread, connection, at);
@@ -50,9 +50,8 @@ _VIEWS = f"""
     CREATE VIEW events AS
         SELECT day_of({_MOMENT}) AS day, epoch_us({_MOMENT}) AS "at",
             id_of(connection, stream, key) AS id, all_day, connection, stream, key, kind,
-            person_id, people.name AS person, thread, title, snippet, amount, currency
-        FROM timeline LEFT JOIN people ON people.id = person_id
-        LEFT JOIN (SELECT id AS thread, amount, currency FROM payments) USING (thread);
+            person_id, people.name AS person, thread, title, snippet
+        FROM timeline LEFT JOIN people ON people.id = person_id;
     CREATE VIEW involved AS
         SELECT person_id, epoch_us({_MOMENT}) AS "at", id_of(connection, stream, key) AS id,
             connection, day_of({_MOMENT}) AS day

@@ -80,10 +80,10 @@ def card_of(text: str) -> Markup:
 def _clean(html: str, connection: str, attachments: list[Attachment], body: Body) -> str:
     by_reference = {file.reference: file for file in attachments if is_picture(file)}
 
-    def kept(_: str, attribute: str, value: str) -> str | None:
+    def kept(tag: str, attribute: str, value: str) -> str | None:
         if attribute == "href":
             return value if _LINK.match(value) else None
-        if attribute != "src" or value.startswith(_EMBEDDED):
+        if (tag, attribute) != ("img", "src") or value.startswith(_EMBEDDED):
             return value
         if value[:4].lower() != "cid:":
             body.remote_pictures += 1

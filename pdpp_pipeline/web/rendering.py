@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse
 from pdpp_pipeline.checks.health import percent
 from pdpp_pipeline.home.text import counted, printable
 from pdpp_pipeline.home.web_address import ROOT, dagster_url
-from pdpp_pipeline.joins.payments.answers import money
+from pdpp_pipeline.joins.currencies import money
 from pdpp_pipeline.web import links, periods
 
 COLOURS = 10  # style.css has the classes c0 to c9.

@@ -22,7 +22,7 @@ NEWSLETTER = """<html><head><title>Unseen</title><style>body { display: none }</
 <meta http-equiv=refresh content="0;url=http://elsewhere.test/"></head>
 <body onload="document.title = 'ran'"><script>document.title = 'ran'</script>
 <p id=main class=top style="position: fixed; background: url(http://elsewhere.test/b)">Bring boots.
-<img src="cid:map" alt="The map"><img src="http://elsewhere.test/c.png" onerror="document.title = 1">
+<img src="cid:map" alt="The map"><img src="http://elsewhere.test/c.png" onerror="document.title=1">
 <img src="/pdpp/health"><iframe src="http://elsewhere.test/"></iframe>
 <a href="javascript:document.title = 'ran'">Click</a> <a href="https://trail.example/">Trail</a>
 <form action="/pdpp/matches" method=post><button>Send</button></form>

@@ -161,7 +161,7 @@ def test_the_index_follows_the_timeline_through_changes_damage_and_forgetting(be
     (index,) = bench.home.root.rglob("events.sqlite")
     index.write_bytes(b"not a database" * 100)
     agrees()
-    pdpp(bench, "forget", "mail", "items", key, "--yes")
+    pdpp(bench, "forget", "mail.items", key, "--yes")
     assert not bench.files_with(f"subject{key[1:]}x") and key not in agrees()
 
 

@@ -22,7 +22,8 @@ def test_any_row_of_a_mail_thread_opens_all_of_it_over_the_new_year(site):
 def test_other_peoples_html_keeps_its_words_and_its_own_pictures_alone(site):
     page = site.page("thread/gmail/messages?key=m1")
     body = re.search(r'(?s)<div class="body".*?</div>', page)[0]
-    assert set(re.findall(r"<(\w+)", body)) == {*"div p img a details summary blockquote".split()}
+    tags = set(re.findall(r"<(\w+)", body))
+    assert tags == {"div", "p", "img", "a", "details", "summary", "blockquote"}
     assert set(re.findall(r' (\w+)="', body)) == {"class", "dir", "src", "alt", "href", "rel"}
     picture, link = re.findall(r'(?:src|href)="([^"]*)"', body)
     assert picture.startswith("/pdpp/files/gmail/") and link == "https://trail.example/"

@@ -5,7 +5,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection as Database
 
 from pdpp_pipeline.joins.payments.answers import select
-from pdpp_pipeline.joins.payments.rows import _MACROS
+from pdpp_pipeline.joins.payments.rows import add_macros
 from pdpp_pipeline.joins.tables import Joined
 
 Row = dict[str, Any]
@@ -27,7 +27,7 @@ def with_their_rows(joined: Joined, db: Database, links: list[Row]) -> list[Row]
 
     An order's text is its id. A link whose row cannot be found keeps nulls.
     """
-    db.execute(_MACROS)
+    add_macros(db)
     said: dict[tuple[str, ...], Row] = {}
     for name, source in {(link["connection"], link["source"]) for link in links}:
         query = f"""SELECT stream, key, date, upper(currency) AS currency,

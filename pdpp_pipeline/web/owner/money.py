@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from pdpp_pipeline.home.clock import system_clock
+from pdpp_pipeline.joins.currencies import decimal_places, money
 from pdpp_pipeline.joins.payments import answers
-from pdpp_pipeline.joins.payments.answers import Period, money, select
-from pdpp_pipeline.joins.payments.rows import decimal_places
+from pdpp_pipeline.joins.payments.answers import Period, select
 from pdpp_pipeline.joins.tables import Joined
 from pdpp_pipeline.reading.timeline import Span, owners_zone, span_of
 from pdpp_pipeline.web import charts, periods
@@ -40,7 +40,7 @@ def page(request: Request) -> Response:
             return show("no_money", request, joined, notes=notes)
         first, last = min(k["first"] for k in known), max(k["last"] for k in known)
         chosen, span, drawn = _periods(joined, query.get("on", ""), first, last)
-        period = Period(*(bound.date() if bound else None for bound in span))
+        period = Period.of(span)
         currencies = [each["currency"] or "" for each in known]
         currency = (query.get("currency") or currencies[0]).removeprefix(_NO_CURRENCY)
 
