@@ -139,6 +139,8 @@ class Report:
             if synced.run.status == "failed":
                 say(f"\n{name} failed.")
                 show_error(synced.run, home)
+            if synced.run.failed:
+                continue
             # The gaps have been told already.
             others = [f for f in synced.findings if not f.passed and f.check != "no_open_gaps"]
             show_failing(finding for finding in others if finding.is_error)

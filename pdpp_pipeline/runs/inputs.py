@@ -8,6 +8,7 @@ from pathlib import Path
 from pdpp_pipeline.home.settings import declared
 from pdpp_pipeline.home.settings.connection import Connection, absolute
 from pdpp_pipeline.protocol.manifest import Binding
+from pdpp_pipeline.store.imports import read_imports
 
 # What browsers and copy tools call a file until it has arrived.
 UNFINISHED_SUFFIXES = (".crdownload", ".download", ".part", ".partial", ".filepart", ".tmp")
@@ -65,5 +66,8 @@ def input_state(connection: Connection) -> InputState | None:
         except OSError:
             continue
         digest.update(os.fsencode(f"{file}\0{status.st_size}\0{status.st_mtime_ns}\0"))
+    imports = read_imports(connection.home, connection.name)
+    for export in imports:
+        digest.update(f"{export.digest}\0{export.files[0].name}\0".encode())
     is_arriving = any(file.name.lower().endswith(UNFINISHED_SUFFIXES) for file in files)
-    return InputState(digest.hexdigest(), is_arriving) if files else None
+    return InputState(digest.hexdigest(), is_arriving) if files or imports else None

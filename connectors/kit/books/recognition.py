@@ -18,8 +18,8 @@ from ..run import Run
 from ..sources import Source
 from ..wire import Wire
 from .accounts import Account, group_accounts, label_around
-from .collect import Read
 from .documents import Document, Label
+from .fetched import FetchedStore, Read
 from .files import BankFile
 from .overlap import Footprint
 from .shelf import SCHEMA, DocumentStore
@@ -122,7 +122,8 @@ class _BankFiles:
             shutil.copy(work_dir / "index.sqlite", self._run.work_dir)
             with open_index(self._run, SCHEMA) as index:
                 store = DocumentStore(index)
-                return [d for file in store.files(set()) for d in store.documents(file)]
+                exported = [d for file in store.files(set()) for d in store.documents(file)]
+                return [*exported, *FetchedStore(index, self._read).documents()]
         return []
 
 
