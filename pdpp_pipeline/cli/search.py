@@ -81,7 +81,7 @@ def search(
 
 def _print_hits(hits: "Hits") -> None:
     """Without the columns that no hit has."""
-    columns = {
+    columns: dict[str, list[str | None]] = {
         "time": [hit.time and common.when(datetime.fromisoformat(hit.time)) for hit in hits],
         "person": [hit.person for hit in hits],
         "thread": [" ".join((h.title or h.thread or "").split())[:_LONGEST_TITLE] for h in hits],

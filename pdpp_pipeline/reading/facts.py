@@ -17,6 +17,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pdpp_pipeline.home.durable import move_into_place
+from pdpp_pipeline.home.names import sql_text
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.joins.conversations import ATTACHMENT, MESSAGE
 from pdpp_pipeline.joins.events import EVENT, events_of
@@ -77,36 +78,42 @@ def facts_of(index: StreamIndex, db: sqlite3.Connection, sources: list[Source]) 
     attaching = [
         source
         for source in sources
-        if source.meaning == ATTACHMENT
+        if (source.meaning == ATTACHMENT and (event or source.stream.name == stream.name))
         or (source.meaning == MESSAGE and event and source.stream.name == event.stream.name)
     ]
-    time = _field(stream, stream.declared and stream.declared.consent_time_field, "instant")
+    time = _field(stream, stream.declared.consent_time_field if stream.declared else "", "instant")
     own = f"""{time} AS time, {_field(stream, stream.thread_field, "text")} AS thread,
         {link} AS link, {sequence_in()} AS run, _offset"""
 
     def query(database: duckdb.DuckDBPyConnection) -> str:
-        cursor = db.execute("SELECT id, key FROM records")
-        batches = iter(lambda: cursor.fetchmany(_ROWS_A_BATCH), [])
-        columns = (pa.record_batch(list(zip(*b, strict=True)), _INDEXED) for b in batches)
-        # Into a table first: DuckDB would call the cursor from threads of its own.
+        """One join at a time, since several at once do not fit in flat memory."""
+        events = events_of(event).select(duck.parquet) if event else NO_EVENTS
         database.execute("CREATE TABLE indexed (id BIGINT, key VARCHAR)")
-        for batch in columns:
+        cursor = db.execute("SELECT id, key FROM records")
+        while rows := cursor.fetchmany(_ROWS_A_BATCH):
+            batch = pa.record_batch(list(zip(*rows, strict=True)), _INDEXED)
             database.from_arrow(batch).insert_into("indexed")
-        is_part = event is not None and event.stream.name != stream.name
-        return f"""
-            SELECT id, indexed.key, epoch_us(coalesce(occurred_at, own.time)) AS time,
+        database.execute(f"""
+            CREATE TABLE own AS FROM indexed LEFT JOIN (
+                SELECT _key AS key, {own} FROM ({live_rows(database, stream)}) AS source
+            ) USING (key);
+            DROP TABLE indexed;
+            CREATE TABLE facts AS
+            SELECT id, own.key, epoch_us(coalesce(occurred_at, own.time)) AS time,
                 coalesce(event.thread, own.thread) AS thread, title,
-                hash(coalesce(own.thread, event.thread, indexed.key)) AS conversation,
-                CASE WHEN {is_part} THEN event.key END AS part_of,
+                hash(coalesce(own.thread, event.thread, own.key)) AS conversation,
                 account_kind || ':' || author AS author, coalesce(from_owner, false) AS from_owner,
                 list_transform(recipients, lambda each: account_kind || ':' || each) AS recipients,
-                coalesce({_has_attachment(database, stream, attaching)}, false) AS has_attachment
-            FROM indexed
-            LEFT JOIN (SELECT _key, {own} FROM ({live_rows(database, stream)}) AS source) AS own
-                ON own._key = indexed.key
-            LEFT JOIN ({events_of(event).select(duck.parquet) if event else NO_EVENTS}) AS event
-                ON event.key = own.link
-            ORDER BY conversation, 3, run, _offset"""
+                CASE WHEN event.stream <> {sql_text(stream.name)} THEN event.key END AS part_of,
+                false AS has_attachment, run, _offset
+            FROM own LEFT JOIN ({events}) AS event ON event.key = own.link;
+            DROP TABLE own""")
+        for source in attaching:
+            condition = _has_attachment(database, stream, source)
+            database.execute(f"UPDATE facts SET has_attachment = true WHERE {condition}")
+        return (
+            "SELECT * EXCLUDE (run, _offset) FROM facts ORDER BY conversation, time, run, _offset"
+        )
 
     file = index.path.stat()  # Its ids are others each time that it is made.
     behind = [source.stamp() for source in (event, *attaching) if source]
@@ -159,16 +166,12 @@ def _field(stream: StoredStream, name: str | None, kind: RoleType) -> str:
 
 
 def _has_attachment(
-    database: duckdb.DuckDBPyConnection, stream: StoredStream, attaching: list[Source]
+    database: duckdb.DuckDBPyConnection, stream: StoredStream, source: Source
 ) -> str:
-    """SQL for whether a row is an attachment, or its message has one."""
-    tests = ["false"]
-    for source in attaching:
-        rows = f"FROM ({source.select(database)})"
-        if source.meaning == MESSAGE:
-            tests.append(f"own.link IN (SELECT key {rows} WHERE len(file_ids) > 0)")
-        elif source.stream.name == stream.name:
-            tests.append(f"indexed.key IN (SELECT key {rows})")
-        else:
-            tests.append(f"event.key IN (SELECT message {rows})")
-    return " OR ".join(tests)
+    """SQL for whether `source` says that a row is an attachment, or that its message has one."""
+    rows, message = f"FROM ({source.select(database)})", "coalesce(part_of, key)"
+    if source.meaning == MESSAGE:
+        return f"{message} IN (SELECT key {rows} WHERE len(file_ids) > 0)"
+    if source.stream.name == stream.name:
+        return f"key IN (SELECT key {rows})"
+    return f"{message} IN (SELECT message {rows})"

@@ -49,7 +49,7 @@ def best(request: Request, text: str) -> tuple[list[Match], Coverage]:
     question, model = Question.of(text), chosen_model(request.scope.home)
     streams = _open_streams(request, question, model)
     coverage = Coverage(
-        model=model and model.name,
+        model=model.name if model else None,
         embedded=sum(int(np.count_nonzero(stream.texts >= 0)) for stream in streams),
         texts=sum(int(np.count_nonzero(stream.text_hashes)) for stream in streams),
     )

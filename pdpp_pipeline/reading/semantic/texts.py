@@ -35,14 +35,16 @@ def hashes_of(facts: Facts) -> pa.Table:
     def query(database: duckdb.DuckDBPyConnection) -> str:
         keys = facts.table.select(["key"])
         database.register("keys", keys.append_column("place", pa.arange(0, len(keys))))
-        return f"""
-            SELECT coalesce(text, 0) AS text, coalesce(words, 0) AS words,
+        database.execute(f"""
+            CREATE TABLE hashes AS
+            SELECT place, coalesce(text, 0) AS text, coalesce(words, 0) AS words,
                 coalesce(length, 0)::FLOAT AS length
             FROM keys LEFT JOIN (
                 SELECT key, {SHORT_HASH} AS text,
                     hash(coalesce(words, key)) AS words, strlen(words) AS length
                 FROM ({select_texts(database, facts.index.stream)})
-            ) USING (key) ORDER BY place"""
+            ) USING (key)""")
+        return "SELECT text, words, length FROM hashes ORDER BY place"
 
     return derived_table(facts.index, "hashes", hashes_stamp(facts), query)
 
@@ -58,9 +60,9 @@ def short_hash(text: str) -> int:
 
 def wrong_fields(stream: StoredStream) -> Iterator[str]:
     """A sentence for each field that the manifest names for the search, and does not declare."""
-    named = {"semantic_fields": stream.semantic_fields, "thread_field": [stream.thread_field]}
-    for setting, fields in named.items():
-        for field in filter(None, fields):
+    thread = [stream.thread_field] if stream.thread_field else []
+    for setting, fields in ("semantic_fields", stream.semantic_fields), ("thread_field", thread):
+        for field in fields:
             if stream.declared and field not in stream.declared.fields:
                 yield f"{stream} has no field {field!r}. Correct {setting} in its manifest."
 
