@@ -34,11 +34,14 @@ def _download(visit: Visit, account: ListedAccount, days: Period) -> Period:
             continue
         if qfx:
             given = store_download(visit, qfx)
-            if csv := _fetch(visit, account, address, Period(given.first, days.last), "csv"):
-                store_download(visit, csv)
-            elif qfx.documents[0].count():
-                message = "The site has a QFX of these days, whose rows landed, but no CSV."
-                raise PageError("files_disagree", message, "retry_by_runtime")
+            try:
+                if csv := _fetch(visit, account, address, Period(given.first, days.last), "csv"):
+                    store_download(visit, csv)
+                elif qfx.documents[0].count():
+                    raise PageError("files_disagree", "The site says that there was no activity.")
+            except PageError as error:
+                error.message = f"The QFX's rows have landed, but not the CSV's. {error.message}"
+                raise
             return given
     if len(errors) == len(addresses):
         raise errors[0]

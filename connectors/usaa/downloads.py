@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import partial
 
 from ..kit.books.documents import Label
@@ -38,14 +38,14 @@ def _export(visit: Visit, account: ListedAccount, days: Period) -> Period:
     confirm_account(browser, account)
     _fill_in(browser, days)
     before = as_it_stands(browser)
-    is_empty, errors_before = appears(before, "no_transactions"), _errors(before)
+    is_empty, is_too_early = appears(before, "no_transactions"), appears(before, "too_early")
 
     def otherwise(page: Page) -> str | None:
         if is_empty(page):
             return _EMPTY
-        if page.shows("too_early"):
+        if is_too_early(page):
             raise RangeRefused
-        return None if page.obstacle() else min(_errors(page) - errors_before, default=None)
+        return None if page.obstacle() else min(_errors(page) - _errors(before), default=None)
 
     file = browser.download("submit", _is_csv, otherwise=otherwise)
     if file == _EMPTY:
@@ -108,7 +108,8 @@ def _download(visit: Visit, statement: Statement) -> None:
         raise Missing("table_row")
 
     browser = visit.browser
-    visit.stay_at(DOCUMENTS)
+    # A menu that has stayed open is another row's.
+    (visit.open if browser.tab.find("download", None) else visit.stay_at)(DOCUMENTS)
     position = browser.until("table_row", its_position)
     table = browser.tab.page.locator(SELECTORS["table"][0]).first
     row = table.locator(SELECTORS["table_row"][0]).nth(position)
@@ -117,6 +118,15 @@ def _download(visit: Visit, statement: Statement) -> None:
     within = row if browser.tab.find("download", row) else None  # The menu may lie elsewhere.
     file = browser.download("download", is_pdf, within=within)
     assert not isinstance(file, str)
-    browser.act("download", lambda: browser.tab.page.keyboard.press("Escape"))
-    entry = Fetched(_name(statement), visit.today, Label())
-    visit.store.add_download(visit.store.read(entry, file.content))
+    entry = visit.store.read(Fetched(_name(statement), visit.today, Label()), file.content)
+    if any(_is_copy(entry, other, statement.day) for other in visit.store.entries.values()):
+        raise PageError("wrong_statement", "The site gave another row's statement.")
+    visit.store.add_download(entry)
+
+
+def _is_copy(entry: Fetched, other: Fetched, delivered: date) -> bool:
+    """Of a statement that the site lists under another day."""
+    texts = [
+        [document.facts.get("text_sha256") for document in e.documents] for e in (entry, other)
+    ]
+    return texts[0] == texts[1] and str(delivered) not in other.name

@@ -1,5 +1,6 @@
 """One visit to a bank's site: a queue of steps, of which each is done or becomes a gap."""
 
+import random
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
@@ -165,6 +166,8 @@ class Visit:
                     self.gap(step.stream, step.locator, error, step.period)
                     failed += [error] if error.code in _LASTING else []
                 queue.popleft()
+                if step.kind and len(failed) == 1:
+                    _shuffle_first(queue, step.kind)
                 queue.extendleft(reversed(following))
         finally:
             for step in queue:
@@ -176,6 +179,14 @@ class Visit:
         except Exception:
             self._showing = None
             raise
+
+
+def _shuffle_first(queue: deque[Step], kind: str) -> None:
+    """Or a few steps that always fail would hold up those behind them in every run."""
+    alike = []
+    while queue and queue[0].kind == kind:
+        alike.append(queue.popleft())
+    queue.extendleft(random.sample(alike, len(alike)))
 
 
 Steps = Callable[[Visit], Iterable[Step]]
