@@ -6,13 +6,13 @@ It lies among the joined tables, and is removed with them. Only months that chan
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import duckdb
 
-from pdpp_pipeline.errors import storage_errors
+from pdpp_pipeline.errors import PdppError, storage_errors
 from pdpp_pipeline.home.names import sql_text
 from pdpp_pipeline.joins.cache import Cache, digest
 from pdpp_pipeline.joins.tables import Joined, joins_behind
@@ -84,38 +84,40 @@ def open_index(joined: Joined, zone: ZoneInfo) -> Iterator[sqlite3.Connection]:
     zones = {name: each.settings.timezone for name, each in joined.connections.items()}
     stamp = digest(tables, zones, zone.key, duckdb.__version__)
     cache = Cache(joined.home, "tables", "all", "timeline_index")
-    with storage_errors(joined.home.writable / "joined"):
+    with storage_errors(joined.home.writable / "joined"), ExitStack() as stack:
         with cache.lock:
-            spill_folder = cache.spill_folder
-            index = _opened(spill_folder.with_name("events.sqlite"))
-            try:
-                if index.execute("SELECT stamp FROM state").fetchone() != (stamp,):
-                    with duck.scratch(spill_folder) as database, index:
-                        _update(index, joined, zone, database)
-                        index.execute("UPDATE state SET stamp = ?", [stamp])
-            except BaseException:
-                index.close()
-                raise
-        with closing(index):
-            yield index
+            path = cache.spill_folder.with_name("events.sqlite")
+            stack.enter_context(_removing_if_damaged(path))
+            index = stack.enter_context(closing(_opened(path)))
+            if index.execute("SELECT stamp FROM state").fetchone() != (stamp,):
+                with duck.scratch(cache.spill_folder) as database, index:
+                    _update(index, joined, zone, database)
+                    index.execute("UPDATE state SET stamp = ?", [stamp])
+        yield index
 
 
 def _opened(path: Path) -> sqlite3.Connection:
-    """One that is damaged, or of another version, is made anew."""
+    """A file that is no index of this version is made anew."""
     index = sqlite3.connect(path, timeout=_WAIT_SECONDS)
-    try:
+    with suppress(PdppError), _removing_if_damaged(path):
         if index.execute("PRAGMA user_version").fetchone() == (INDEX_VERSION,):
-            index.execute("SELECT stamp FROM state")
             return index
-    except sqlite3.OperationalError:
-        raise
-    except sqlite3.DatabaseError:
-        pass
     index.close()
-    path.unlink()
+    path.unlink(missing_ok=True)
     index = sqlite3.connect(path, timeout=_WAIT_SECONDS)
     index.executescript(_SCHEMA)
     return index
+
+
+@contextmanager
+def _removing_if_damaged(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        if type(error) is not sqlite3.DatabaseError:  # Its subclasses have other causes.
+            raise
+        path.unlink(missing_ok=True)
+        raise PdppError("The timeline's index was damaged. Load the page again.") from None
 
 
 def _update(

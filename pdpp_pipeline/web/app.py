@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import duckdb
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -20,6 +21,7 @@ from pdpp_pipeline.web.pages import Pages
 from pdpp_pipeline.web.rendering import render
 
 _STATIC = Path(__file__).parent / "static"
+_EXPLAINED = (PdppError, OSError, HTTPException, duckdb.Error)
 
 
 def make_app(home: Home, port: int, token: str) -> Starlette:
@@ -49,7 +51,7 @@ def make_app(home: Home, port: int, token: str) -> Starlette:
     app = Starlette(
         routes=[Mount(ROOT, routes=routes), Mount(GUEST_ROOT + ROOT, routes=guest_routes)],
         middleware=[Middleware(Guard, home=home, port=port, token=token)],
-        exception_handlers=dict.fromkeys((PdppError, OSError, HTTPException), _error_page),
+        exception_handlers=dict.fromkeys(_EXPLAINED, _error_page),
     )
     app.state.home = home
     return app
@@ -58,4 +60,7 @@ def make_app(home: Home, port: int, token: str) -> Starlette:
 def _error_page(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return render("error", error.status_code, message=f"{error.detail}.")
+    if isinstance(error, duckdb.Error):
+        cause = f"A table cannot be read ({type(error).__name__})."
+        return render("error", 500, message=f"{cause} Try again, and then run `pdpp audit`.")
     return render("error", 404 if isinstance(error, UsageError) else 500, message=explain(error))

@@ -6,6 +6,7 @@ import re
 
 from pdpp_pipeline.home.web_address import ticket_of
 from pdpp_pipeline.joins.tables import Joined
+from pdpp_pipeline.reading.archive_requests import open_requests
 from pdpp_pipeline.reading.browsing import browsing
 from tests.in_process import pdpp
 from tests.joins.sources import add_mailbox, letter
@@ -25,6 +26,9 @@ def test_a_new_home_says_how_to_begin(bench):
     site = Visitor(bench.home)
     for path in ("", "search?q=x", "timeline", "people", "money", "data"):
         assert "pdpp import ~/Downloads" in site.page(path), path
+    pdpp(bench, "request", "amazon", "--no-open")
+    (waiting,) = open_requests(bench.home)
+    assert words(waiting.text) in words(site.page(""))
 
 
 def test_the_home_page_draws_the_years_and_says_what_needs_the_owner(bench):

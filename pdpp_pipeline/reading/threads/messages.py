@@ -49,8 +49,8 @@ class _Parts:
         self._mentions = {mention for text in texts for mention in mrkdwn.mentions_in(text)}
         self._channels = self._by("id", CHANNEL, [m[1:] for m in self._mentions if m[0] == "#"])
         accounts = [m[1:] for m in self._mentions if m[0] == "@"]
-        accounts += [a for row in rows for a in (_author(row), *(row["recipients"] or ()))]
-        wanted = {"accounts": [account.strip().lower() for account in accounts if account]}
+        accounts += [a for row in rows for a in (_author(row), *(row["recipients"] or ())) if a]
+        wanted = {"accounts": [account.strip().lower() for account in accounts]}
         self._people = {}
         if wanted["accounts"]:
             conversations.joined.add_views(conversations.database, ["identities", "people"])

@@ -13,6 +13,7 @@ from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.home.web_address import page_path, run_path
 from pdpp_pipeline.joins.tables import Joined
+from pdpp_pipeline.reading.archive_requests import open_requests
 from pdpp_pipeline.reading.browsing import browsing
 from pdpp_pipeline.store.journal import read_journal
 from pdpp_pipeline.store.ledger.database import open_ledger
@@ -33,8 +34,8 @@ class Need:
     tone: str  # error, warn, or empty.
     subject: str
     text: str
-    link: str
-    action: str
+    link: str | None = None
+    action: str | None = None
     next_step: str | None = None
 
 
@@ -46,6 +47,8 @@ def page(request: Request) -> Response:
         until_now = (None, system_clock())
         latest = browser.events(until_now, _LATEST_EVENTS, newest_first=True).events
     needs = [need for health in healths for need in _needs_of(health)]
+    for waiting in open_requests(joined.home):
+        needs.append(Need("" if waiting.state == "asked" else "warn", waiting.name, waiting.text))
     needs += [Need("warn", "", text, link("health"), "Details") for text in joined.problems]
     if doubts := count_doubts(joined):
         text = f"{doubts:,} {'match is' if doubts == 1 else 'matches are'} only likely."
@@ -74,7 +77,7 @@ def _needs_of(health: ConnectionHealth) -> list[Need]:
     for kind, text in health.notices:
         if kind == "waiting":
             needs.append(Need("warn", name, text, live_path(name), "Answer it"))
-        elif kind in ("failed", "paused") and health.last_run:
+        elif kind in ("failed", "paused") and health.last_run and health.last_run.run_id:
             cause = run_path(health.last_run.run_id)
             needs.append(Need("error", name, text, cause, "See the cause"))
         else:
@@ -89,8 +92,10 @@ def _needs_of(health: ConnectionHealth) -> list[Need]:
         text = f"It has never run. `pdpp sync {name}` collects it."
         return [*needs, Need("warn", name, text, page_path(name), "Details")]
     failing = sorted((f for f in health.findings if not f.passed), key=lambda f: f.rank)
-    distinct = list({f.message: f for f in reversed(failing)}.values())
-    distinct.sort(key=failing.index)
+    by_message: dict[str, Finding] = {}  # Many streams may have one fault.
+    for finding in failing:
+        by_message.setdefault(finding.message, finding)
+    distinct = list(by_message.values())
     for f in distinct[:_MOST_FINDINGS]:
         details = f"{page_path(name, f.stream)}#{f.check}"
         needs.append(Need(f.severity, name, f.message, details, "Details", f.next_step))
