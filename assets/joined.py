@@ -147,7 +147,7 @@ def _stale(instance: dg.DagsterInstance, joined: Joined) -> list[str]:
         for table in _tables(joined)
         if any(stream.last_commit() for stream in joined.streams_behind([table]))
     ]
-    shown = instance.get_latest_materialization_events(map(_key, tables))
+    shown = instance.get_latest_materialization_events([_key(table) for table in tables])
 
     def inputs_shown(table: str) -> object:
         event = shown.get(_key(table))

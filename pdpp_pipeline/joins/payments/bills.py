@@ -4,7 +4,7 @@ A shop charges as it ships: for each parcel, each day's parcels, or several at o
 group of lines that one charge may have paid. Days are counted from 1970, and money out is negative.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -23,6 +23,7 @@ class Line:
     parcel: str | None = None
     hour: int | None = None  # Of shipping, in UTC.
     is_listed: bool = False
+    other_orders: tuple["Order", ...] = ()  # That a listed charge paid as well.
     is_open: bool = True  # No charge has paid it yet.
 
 
@@ -41,10 +42,11 @@ class Order:
     listed: list[Line] = field(default_factory=list)
 
     def settle(self, amount: int) -> None:
-        """Closes the lines that a known charge or refund paid: all, if no group has its sum."""
+        """Closes the lines that a known charge or refund paid. An odd charge closes all items."""
         lines = open_lines(self.items if amount < 0 else self.refunds)
         bills = (bill for by in GROUPINGS for bill in grouped(self, lines, by))
-        for line in next((bill.lines for bill in bills if bill.amount == amount), lines):
+        paid = next((bill.lines for bill in bills if bill.amount == amount), None)
+        for line in paid or (lines if amount < 0 else ()):
             line.is_open = False
 
     @property
@@ -60,11 +62,12 @@ class Bill(NamedTuple):
 
     @classmethod
     def of(cls, order: Order, lines: Sequence[Line]) -> "Bill":
-        return cls((order,), tuple(lines), max(x.day for x in lines), sum(x.amount for x in lines))
+        orders = order, *lines[0].other_orders
+        return cls(orders, tuple(lines), max(map(BY_DAY, lines)), sum(map(_AMOUNT, lines)))
 
     @property
     def is_listed(self) -> bool:
-        return any(line.is_listed for line in self.lines)
+        return self.lines[0].is_listed
 
     def local_day(self, midnight: int) -> int:
         """If the day begins at this hour of UTC."""
@@ -72,7 +75,7 @@ class Bill(NamedTuple):
 
 
 Grouping = Callable[[Line], object]
-BY_DAY: Grouping = attrgetter("day")
+BY_DAY, _AMOUNT = attrgetter("day"), attrgetter("amount")
 BY_PARCEL: Grouping = attrgetter("day", "parcel")
 EACH_ALONE: Grouping = id
 GROUPINGS: tuple[Grouping, ...] = (BY_DAY, BY_PARCEL, lambda _: None, EACH_ALONE)
@@ -94,8 +97,8 @@ def whole_bills(order: Order, fitting: CountCharges) -> list[Bill]:
     """By the first usual grouping whose bills all have a charge."""
     for by in GROUPINGS if len(order.items) > 1 else (EACH_ALONE,):
         bills = grouped(order, order.items, by)
-        needed = Counter(bill.amount for bill in bills)
-        if all(fitting(bill) >= needed[bill.amount] for bill in bills):
+        amounts = [bill.amount for bill in bills]
+        if all(fitting(bill) >= amounts.count(bill.amount) for bill in bills):
             return bills
     return []
 

@@ -64,6 +64,9 @@ MEANINGS = (
     Meaning(
         "order_charge",
         required={"order_id": "text", "date": "date", "amount": "number"},
-        optional={"payment_method": "text", "unit": "text", "sign": "text"},
+        optional={
+            **dict.fromkeys(("payment_method", "unit", "sign"), "text"),
+            "other_order_ids": "texts",
+        },
     ),
 )

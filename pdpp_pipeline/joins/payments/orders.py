@@ -1,7 +1,9 @@
 """Ties a shop's charges and refunds to its orders, in steps from the best evidence down."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from statistics import median_low
 from typing import NamedTuple
 
@@ -32,6 +34,7 @@ class Link(NamedTuple):
     reason: str
 
 
+_DAY = attrgetter("day")
 _Candidates = Callable[[Bill], list[Charge]]
 
 
@@ -48,7 +51,7 @@ class Shop:
         self._accounts_of_card = dict(accounts_of_card)
         self._kept_apart = kept_apart
         self._by_amount: dict[int, list[Charge]] = defaultdict(list)
-        for charge in self.unlinked.values():
+        for charge in sorted(self.unlinked.values(), key=_DAY):
             self._by_amount[charge.amount].append(charge)
         self._delays: dict[tuple[int, bool, bool], Delays] = {}
         self._midnight = 0
@@ -90,15 +93,11 @@ class Shop:
     def may_be_ours(self, order: Order) -> bool:
         return not order.cards or any(card in self._accounts_of_card for card in order.cards)
 
-    def _fits(self, bill: Bill, charge: Charge, days: int = _CHARGE_DAYS) -> bool:
+    def _fits(self, bill: Bill, charge: Charge) -> bool:
+        """In all but the amount and the day."""
         order = bill.orders[0]
-        if bill.amount > 0:
-            first, last = bill.day - 3, bill.day + _REFUND_DAYS
-        else:  # The shop's day is UTC, and so may be one ahead.
-            first, last = bill.day - 2 if bill.is_listed else order.day - 1, bill.day + days
         return (
-            first <= charge.day <= last
-            and charge.payment in self.unlinked
+            charge.payment in self.unlinked
             and (order.currency == charge.currency or None in (order.currency, charge.currency))
             and (order.is_digital or bill.is_listed or not charge.is_digital)
             and (
@@ -109,7 +108,12 @@ class Shop:
         )
 
     def _candidates(self, bill: Bill) -> list[Charge]:
-        return [c for c in self._by_amount.get(bill.amount, ()) if self._fits(bill, c)]
+        first, last = bill.day - 3, bill.day + _REFUND_DAYS
+        if bill.amount < 0:  # The shop's day is UTC, and so may be one ahead.
+            first = bill.day - 2 if bill.is_listed else bill.orders[0].day - 1
+            last = bill.day + _CHARGE_DAYS
+        near = _between(self._by_amount.get(bill.amount, []), first, last)
+        return [charge for charge in near if self._fits(bill, charge)]
 
     def _count_fitting(self, bill: Bill) -> int:
         return len(self._candidates(bill))
@@ -153,12 +157,10 @@ class Shop:
 
     def _pair_vouchers(self, orders: list[Order]) -> None:
         """What a gift card leaves to pay is unknown, so any smaller charge on the day may be it."""
-        by_day = defaultdict(list)
-        for charge in self.unlinked.values():
-            by_day[charge.day].append(charge)
+        by_day = sorted(self.unlinked.values(), key=_DAY)
 
         def candidates(bill: Bill) -> list[Charge]:
-            near = (c for day in range(bill.day - 2, bill.day + 7) for c in by_day.get(day, ()))
+            near = _between(by_day, max(bill.day - 2, bill.orders[0].day - 1), bill.day + 6)
             return [c for c in near if bill.orders[0].owed < c.amount < 0 and self._fits(bill, c)]
 
         bills = (bill for order in orders for bill in grouped(order, order.items, BY_DAY))
@@ -167,11 +169,12 @@ class Shop:
     def _pair_returns(self, orders: list[Order]) -> None:
         """A credit that the shop's refunds do not list may be the price of one earlier item."""
         found: dict[int, set[int]] = defaultdict(set)
-        for order in (order for order in orders if not order.refunds):
+        for order in (order for order in orders if order.items and not order.refunds):
             prices = [line.amount for line in order.items]
             for price in {*prices, sum(prices)}:
-                for credit in self._by_amount.get(-price, ()):
-                    if self._fits(Bill((order,), (), order.day, price), credit, _RETURN_DAYS):
+                credits = self._by_amount.get(-price, [])
+                for credit in _between(credits, order.day, order.day + _RETURN_DAYS):
+                    if self._fits(Bill.of(order, order.items), credit):
                         found[credit.payment].add(order.number)
         for payment, (number, *others) in found.items():
             if not others:
@@ -246,6 +249,10 @@ class Shop:
         del self.unlinked[payment]
         for line in bill.lines:
             line.is_open = False
+
+
+def _between(by_day: list[Charge], first: int, last: int) -> list[Charge]:
+    return by_day[bisect_left(by_day, first, key=_DAY) : bisect_right(by_day, last, key=_DAY)]
 
 
 def _habit(bill: Bill, charge: Charge) -> tuple[int, bool, bool]:

@@ -6,7 +6,7 @@ order, and last for one build.
 
 from duckdb import DuckDBPyConnection as Database
 
-from pdpp_pipeline.joins.currencies import PLACES_SQL, decimal_places  # noqa: F401
+from pdpp_pipeline.joins.currencies import PLACES_SQL
 from pdpp_pipeline.joins.payments.names import merchant_names, words_of
 from pdpp_pipeline.joins.payments.scratch import fetch, store
 from pdpp_pipeline.joins.payments.wording import cue_of_label, cue_of_text
@@ -55,6 +55,10 @@ LEFT JOIN (SELECT connection, id, min(name) AS name FROM payee GROUP BY ALL) AS 
 LEFT JOIN (SELECT connection, id, min(name) AS name FROM category GROUP BY ALL) AS c
     ON c.connection = t.connection AND c.id = t.category_id;
 
+-- For the checks, which must not rest on the steps that they check.
+CREATE OR REPLACE TEMP TABLE stated_rows AS
+SELECT in_bank, connection, stream, key, account, currency, amount FROM money_sources;
+
 CREATE OR REPLACE TEMP TABLE source_rows AS
 SELECT * REPLACE (coalesce(account, '') AS account), without_references(text) AS wording
 FROM money_sources WHERE date IS NOT NULL AND amount IS NOT NULL;
@@ -91,6 +95,10 @@ WITH dated AS (
     SELECT *, day_number(try_cast(year(date - 3) || '/' ||
         if(in_bank AND text LIKE '%/__', right(text, 5), NULL) AS DATE)) AS printed_day
     FROM source_rows
+), paid_by_card AS (
+    SELECT DISTINCT name FROM source_rows AS s JOIN spellings ON spelling = wording
+    WHERE amount < 0 AND cue = 'banking'
+        AND (s.connection, s.account) IN (SELECT (connection, id) FROM money_accounts WHERE is_card)
 )
 SELECT row_number() OVER (ORDER BY a.account, date, amount, key, stream)::INTEGER AS row,
     s.in_bank, s.connection, stream, key, a.account, date, day_number(date) AS day, amount,
@@ -101,7 +109,7 @@ SELECT row_number() OVER (ORDER BY a.account, date, amount, key, stream)::INTEGE
     -- A credit in banking words pays the card, unless it comes from a shop.
     CASE WHEN a.is_card AND amount > 0 AND coalesce(t.cue, p.cue, l.cue) = 'banking'
             AND coalesce(l.cue, '') <> 'refund' AND coalesce(text, payee) NOT ILIKE 'paypal%'
-            AND min(amount) OVER (PARTITION BY a.account, coalesce(t.name, p.name)) > 0
+            AND coalesce(t.name, -1) NOT IN (FROM paid_by_card)
             THEN 'card_payment'
         -- What is bought with a card is no transfer, whatever the shop is called.
         WHEN amount < 0 AND (a.is_card OR l.cue = 'refund')
@@ -141,6 +149,8 @@ def add_macros(db: Database) -> None:
 def load_rows(db: Database) -> None:
     add_macros(db)
     db.execute(_SOURCES)
+    for large in ("bank_transaction", "budget_transaction"):
+        db.unregister(large)
     labels = fetch(db, "SELECT DISTINCT label FROM source_rows WHERE label IS NOT NULL")
     cues = ((label, cue_of_label(label)) for (label,) in labels)
     store(db, "label_cues", "label TEXT, cue TEXT", cues)

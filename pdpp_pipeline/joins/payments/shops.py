@@ -40,7 +40,7 @@ WHERE amount <> 0 AND date IS NOT NULL ORDER BY ALL
 
 _LISTED = """
 SELECT number, day_number(c.date), signed(minor_units(c.amount, unit, currency), sign) AS charged,
-    coalesce(c.payment_method, '')
+    coalesce(c.payment_method, ''), coalesce(other_order_ids, [])
 FROM order_charge AS c JOIN shop_orders AS o ON o.connection = c.connection AND id = order_id
 WHERE c.connection = $1 AND charged <> 0 AND c.date IS NOT NULL ORDER BY ALL
 """
@@ -134,11 +134,14 @@ def _orders(db: Database, connection: str) -> dict[int, Order]:
         order = orders[number]
         (order.items if amount < 0 else order.refunds).append(Line(day, amount, parcel, hour))
     # What the shop lists takes the place of the lines that it paid.
-    for number, day, amount, method in fetch(db, _LISTED, connection):
+    by_id = {order.id: order for order in orders.values()}
+    for number, day, amount, method, other_ids in fetch(db, _LISTED, connection):
         order, (cards, _, is_voucher) = orders[number], _means_of_payment(method)
-        order.settle(amount)
+        others = tuple(by_id[other] for other in other_ids if other in by_id)
+        for paid in (order, *others):
+            paid.settle(amount)
         if not is_voucher:
-            order.listed.append(Line(day, amount, is_listed=True))
+            order.listed.append(Line(day, amount, is_listed=True, other_orders=others))
             order.cards, order.only_voucher = order.cards | cards, False
     return orders
 

@@ -96,11 +96,12 @@ class Identity:
     @cached_property
     def is_shared(self) -> bool:
         """Several people write from it, or it passes on what others wrote."""
-        if self.kind != EMAIL or any(map(self.spelling_of, self.names)):
+        if self.kind != EMAIL:
             return False
         pairs = combinations(self.names[:_MOST_NAMES_COMPARED], 2)
         is_relay = bool(self.own_names) and all(map(is_relayed, self.own_names))
-        return is_relay or not all(a.has_the_given_name_of(b) for a, b in pairs)
+        is_several = is_relay or not all(a.has_the_given_name_of(b) for a, b in pairs)
+        return is_several and not any(map(self.spelling_of, self.names))
 
     @cached_property
     def is_automated(self) -> bool:

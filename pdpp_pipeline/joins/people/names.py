@@ -121,6 +121,8 @@ def tidied(text: str) -> str:
 
 
 def _folded(text: str) -> list[str]:
-    decomposed = unicodedata.normalize("NFKD", text.casefold().translate(_UNACCENTED))
-    bare = "".join(c for c in decomposed if not unicodedata.combining(c) and c not in "-'’")
+    bare = re.sub("[-'’]", "", text.casefold())
+    if not bare.isascii():
+        decomposed = unicodedata.normalize("NFKD", bare.translate(_UNACCENTED))
+        bare = "".join(c for c in decomposed if not unicodedata.combining(c))
     return re.findall(r"[^\W_]+", re.sub(r"\b(ph|m)\.d\b", r"\1d", bare))
