@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ..kit import Index, Rows, encode
+from ..kit import Index, Json, Rows, encode
 from .lines import Line, Refund
 from .records import item_records, order_record, ordered_at, refund_record
 
@@ -92,6 +92,15 @@ class History:
                 self.run.progress(
                     f"{newer} lacks {count} orders of the older {batch}. They are kept."
                 )
+
+    def order_record(self, order_id: str) -> Json | None:
+        query = "SELECT lines, row_lost FROM amazon_orders WHERE id = ?"
+        found = self.db.execute(query, (order_id,)).fetchone()
+        return order_record(_decode_lines(found[0]), row_lost=found[1]) if found else None
+
+    def order_years(self) -> list[tuple[str, str | None]]:
+        """Each order's id, and the UTC year in which it was placed."""
+        return self.db.execute("SELECT DISTINCT order_id, year FROM amazon_sums").fetchall()
 
     def _derive(self, order_id: str) -> None:
         key = (order_id,)

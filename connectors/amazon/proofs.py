@@ -1,6 +1,7 @@
 """What the lake must meet. The export has no control total, so its rows are the measure."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import msgspec
@@ -19,9 +20,21 @@ ORDER BY order_id
 """
 
 
-def prove(history: History) -> None:
+@dataclass
+class FromPages:
+    """What the lake has from the site, besides the exports' rows."""
+
+    order_ids: set[str] = field(default_factory=set)  # Also those that an export has.
+    orders: list[Json] = field(default_factory=list)
+    items: list[Json] = field(default_factory=list)
+    refunds: int = 0
+    totals: list[Total] = field(default_factory=list)
+
+
+def prove(history: History, pages: FromPages) -> None:
     db, run = history.db, history.run
-    totals = {total.id: total for total in (*_of_the_rows(history), *_of_the_owner(run.options))}
+    stated = (*_of_the_rows(history, pages), *pages.totals, *_of_the_owner(run.options))
+    totals = {total.id: total for total in stated}
     for name, stored in db.execute("SELECT id, total FROM amazon_totals").fetchall():
         if name not in totals:
             old = msgspec.json.decode(stored, type=Total)
@@ -30,6 +43,8 @@ def prove(history: History) -> None:
         history.rows.total(total)
         db.execute("INSERT OR IGNORE INTO amazon_totals VALUES (?, ?)", (name, encode(total)))
     for (order_id,) in db.execute(_ORPHANS):
+        if order_id in pages.order_ids:
+            continue
         run.skip(
             "orders",
             "refund_without_order",
@@ -41,16 +56,19 @@ def prove(history: History) -> None:
     run.covered(_GROUND, "orders")
 
 
-def _of_the_rows(history: History) -> Iterator[Total]:
+def _of_the_rows(history: History, pages: FromPages) -> Iterator[Total]:
     db = history.db
     (orders,) = db.execute("SELECT count(*) FROM amazon_orders").fetchone()
-    yield Total("orders", orders, id="orders", label="distinct order ids in the files")
+    inputs = "the files and pages" if pages.order_ids else "the files"
+    orders += len(pages.orders)
+    yield Total("orders", orders, id="orders", label=f"distinct order ids in {inputs}")
     (refunds,) = db.execute("SELECT total(refunds) FROM amazon_refunded").fetchone()
-    yield Total("refunds", int(refunds), id="refunds", label="distinct refunds in the files")
-    for currency, year, rows, cents, order_cents in db.execute(_SUMS).fetchall():
+    refunds = int(refunds) + pages.refunds
+    yield Total("refunds", refunds, id="refunds", label=f"distinct refunds in {inputs}")
+    for (currency, year), (rows, cents, order_cents) in _sums(history, pages).items():
         where: Json = {"currency": currency} if year else {"currency": currency, "order_date": None}
         period = {"since": f"{year}-01-01", "until": f"{int(year) + 1:04}-01-01"} if year else None
-        for stream, field, value, label in (
+        for stream, column, value, label in (
             ("order_items", None, rows, "item rows read"),
             ("order_items", "total_cents", cents, "sum of the rows' totals"),
             ("orders", "order_total_cents", order_cents, "order totals against their rows"),
@@ -58,13 +76,28 @@ def _of_the_rows(history: History) -> Iterator[Total]:
             yield Total(
                 stream,
                 value,
-                "sum" if field else "count",
-                field,
+                "sum" if column else "count",
+                column,
                 where=where,
                 period=period,
-                id=f"{field or 'rows'} {currency} {year}",
+                id=f"{column or 'rows'} {currency} {year}",
                 label=label,
             )
+
+
+def _sums(history: History, pages: FromPages) -> dict[tuple[str | None, str], list[int]]:
+    """By currency and year: the items' number and sum, and the orders' sum."""
+    sums = {(currency, year): rest for currency, year, *rest in history.db.execute(_SUMS)}
+
+    def of(record: Json) -> list[int]:
+        return sums.setdefault((record["currency"], record["order_date"][:4]), [0, 0, 0])
+
+    for item in pages.items:
+        of(item)[0] += 1
+        of(item)[1] += item["total_cents"] or 0
+    for order in pages.orders:
+        of(order)[2] += order["order_total_cents"] or 0
+    return sums
 
 
 def _of_the_owner(options: Json) -> Iterator[Total]:

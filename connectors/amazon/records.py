@@ -30,7 +30,7 @@ def _time(moment: str | None) -> str | None:
     return moment if moment and "T" in moment else None
 
 
-def _shown(units: int | None, currency: str | None) -> str | None:
+def shown_amount(units: int | None, currency: str | None) -> str | None:
     if units is None:
         return None
     number = f"{Decimal(abs(units)).scaleb(-decimal_places(currency)):,f}"
@@ -58,7 +58,7 @@ def order_record(lines: list[Line], *, row_lost: bool) -> Json:
         "order_date": _day(ordered_at(lines)),
         "ordered_at": _time(ordered_at(lines)),
         "currency": currency,
-        "order_total": _shown(total, currency),
+        "order_total": shown_amount(total, currency),
         "order_total_cents": total,
         "delivery_status": detail("shipment_status") if live else "Cancelled",
         "status_detail": _joined(line.status for line in lines),
@@ -76,15 +76,15 @@ def _any_currency(lines: list[Line]) -> str | None:
     return min(filter(None, (line.currency for line in lines)), default=None)
 
 
-def _product(line: Line) -> str:
-    return line.asin or " ".join(unicodedata.normalize("NFKC", line.name or "").casefold().split())
+def product_key(asin: str | None, name: str | None) -> str:
+    return asin or " ".join(unicodedata.normalize("NFKC", name or "").casefold().split())
 
 
 def keyed_items(lines: list[Line]) -> Iterator[tuple[str, Line]]:
     numbers: Counter[str] = Counter()
     # The last part makes the numbering independent of the order of rows in the file.
     for line in sorted(lines, key=lambda x: (x.shipped or "~", x.total or 0, encode(x))):
-        product = _product(line)
+        product = product_key(line.asin, line.name)
         yield f"{line.order_id}|{product}|{numbers[product]}", line
         numbers[product] += 1
 
@@ -104,7 +104,7 @@ def item_records(lines: list[Line], returned_asins: set[str], *, refunded: bool)
                 "name": line.name,
                 "url": f"https://www.{store[1]}/dp/{line.asin}" if store and line.asin else None,
                 "currency": line.currency,
-                "unit_price": _shown(line.unit_price, line.currency),
+                "unit_price": shown_amount(line.unit_price, line.currency),
                 "unit_price_cents": line.unit_price,
                 "unit_tax_cents": line.unit_tax,
                 "shipping_cents": line.shipping,

@@ -6,9 +6,9 @@ from ..errors import Failure, Hint
 
 # Reserved names in a table of selectors. Where several match, the first is reported.
 FOR_THE_OWNER = {
-    "login_refused": "has refused a sign-in",
     "code": "asks for a code",
     "challenge": "wants to see a person",
+    "login_refused": "has refused a sign-in",
     "sign_in": "asks you to sign in",
     "notice": "shows a notice that needs your answer",
 }

@@ -1,0 +1,1 @@
+"""Collecting from amazon.com in the owner's browser."""
