@@ -90,7 +90,7 @@ def test_real_pages_land_and_an_export_joins_them(connect_live, tmp_path):
         1399,
         "xianbaikeshang",
     )
-    assert len(amazon.rows("charges", status="pending")) == 1
+    assert len(amazon.rows("charges", status="pending")) == 3
     assert [total["id"] for total, _ in amazon.unmet_totals()] == ["listed 2024"]
 
     site.fail("your-orders|cpe|orderID", site.end_session)

@@ -52,7 +52,7 @@ def test_faults_pass_or_become_gaps_and_nothing_is_changed(connect_live):
     fetch("/orders?year=2025&page=1").then(r => r.text()).then(t => document.body.innerHTML = t)
     </script>"""
     shop.fail(r"year=2025$", Reply(late))
-    shop.fail(r"year=2024&page=2", Reply("busy", 429), times=1)
+    shop.fail(r"year=2024&page=2", Reply(status=429), times=1)
     shop.fail(r"year=2024&page=3", Reply("broken", 503), times=2)
     shop.fail(r"year=2022$", Reply('<p id="owner">ada</p><p>A new look</p>'), times=1)
     site = connect_live(EXAMPLE, shop, timeout_seconds=5)

@@ -162,7 +162,7 @@ class Browser:
                 raise Missing(f"a file from the control {name}")
             return instead
 
-        with self.tab.receiving_files():
+        with self.tab.receiving_files(is_wanted):
             self.click(name, within)
             return self._waiter.until("download", outcome, is_pure=False, patience=3)
 

@@ -3,7 +3,7 @@
 import base64
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from email.message import Message
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from playwright.sync_api import Download as PlaywrightDownload
-from playwright.sync_api import Error, Locator, Request, sync_playwright
+from playwright.sync_api import Error, Locator, Request, Response, sync_playwright
 from playwright.sync_api import Page as PlaywrightPage
 
 from ..errors import Failure
@@ -33,6 +33,7 @@ class Tab:
         self._is_local = is_local  # A stand-in's pages may be real ones, that name real hosts.
         self.blocked = 0  # Requests that might have changed something.
         self._files: list[Download | PlaywrightDownload] | None = None
+        self._is_wanted: Callable[[bytes], bool] = bool
         self._last = Page(site, "", "")
         page.set_default_timeout(timeout * 1000)
         self._awaited: dict[Request, float] = {}  # The calls of the page's scripts, and since when.
@@ -53,6 +54,12 @@ class Tab:
 
     def go(self, url: str) -> tuple[int, dict[str, str]]:
         """The reply's status and headers."""
+        replies: list[Response] = []
+
+        def note(reply: Response) -> None:
+            replies.append(reply)
+
+        self.page.on("response", note)
         try:
             if "#" in url:  # A single-page application might keep showing its last view.
                 self.page.goto("about:blank")
@@ -61,10 +68,15 @@ class Tab:
             self._raise_if_closed(error)
             if "interrupted by another navigation" in error.message:
                 return 200, {}
-            if "ERR_HTTP_RESPONSE_CODE_FAILURE" in error.message:  # An error with no body.
-                raise Obstacle("outage") from None
+            pages = [reply for reply in replies if reply.request.is_navigation_request()]
+            if pages and pages[-1].status >= 400:  # With no body, Chromium shows its own page.
+                with suppress(Error):
+                    self.page.wait_for_function("location.protocol == 'chrome-error:'")
+                return pages[-1].status, pages[-1].headers
             is_down = re.search(r"ERR_(NAME_|CONNECTION_REFUSED|INTERNET_|PROXY_)", error.message)
             raise Obstacle("unreachable" if is_down else "outage") from None
+        finally:
+            self.page.remove_listener("response", note)
         return (reply.status, reply.headers) if reply else (200, {})
 
     def snapshot(self) -> Page | None:
@@ -118,9 +130,9 @@ class Tab:
             self._intercept("Request")
 
     @contextmanager
-    def receiving_files(self) -> Iterator[None]:
+    def receiving_files(self, is_wanted: Callable[[bytes], bool]) -> Iterator[None]:
         """Meanwhile a form may be submitted."""
-        self._files = []
+        self._files, self._is_wanted = [], is_wanted
         self._intercept("Request", "Response")
         try:
             yield
@@ -188,14 +200,13 @@ class Tab:
         is_file = is_attachment or not _NO_FILE.search(headers.get("content-type", "html"))
         if self._files is None or event["responseStatusCode"] != 200 or not is_file:
             return False
-        is_navigation = bool(event["resourceType"] == "Document")
-        if not (is_attachment or is_navigation) and headers.get_content_type() == "text/plain":
-            return False  # The answer to some script, such as a beacon.
-        files = self._files
+        files, is_navigation = self._files, bool(event["resourceType"] == "Document")
         body: Any = self._devtools.send("Fetch.getResponseBody", {"requestId": event["requestId"]})
         content = base64.b64decode(body["body"]) if body["base64Encoded"] else body["body"].encode()
-        name = headers.get_filename() or urlsplit(event["request"]["url"]).path
-        files.append(Download(Path(name).name, content))
+        # The answer to some other script, such as a beacon, is no failed download.
+        if is_attachment or is_navigation or self._is_wanted(content):
+            name = headers.get_filename() or urlsplit(event["request"]["url"]).path
+            files.append(Download(Path(name).name, content))
         return is_navigation
 
     def _raise_if_closed(self, error: Error) -> None:
