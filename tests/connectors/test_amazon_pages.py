@@ -12,6 +12,8 @@ from pdpp_pipeline.connectors.kit.browser.kept import KeptPages, load_page
 from tests.support import shared
 
 pytest.importorskip("bs4")
+ONE_OF_TWO_ITEMS = """<div id="od-subtotals">Subtotal: $9.00</div>
+<div class="yohtmlc-item"><p>Tea</p><p>$4.00</p></div><div class="new-item">Cake $5.00</div>"""
 
 
 def pages_of(*kinds):
@@ -115,6 +117,7 @@ def test_upstreams_pages_give_their_asserted_values():
             "order_id",
         ),
         ("order", '<div id="orderDetails">A new look</div>', "item"),
+        ("order", ONE_OF_TWO_ITEMS, "item"),
         ("charges", "<h1>Transactions</h1>", "charge"),
     ],
 )

@@ -40,7 +40,7 @@ def read_order_pages(browser: Browser, seen: Seen, waiting: list[Order]) -> None
         browser.run.skip(
             _STREAM,
             error.code,
-            f"The order {card.id} has only what its list shows. {error.message}",
+            f"The order {card.id} may lack items and amounts. {error.message}",
             locator=f"order {card.id}",
             time_range=_day_of(card),
             hint=error.hint,

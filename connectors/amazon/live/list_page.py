@@ -93,6 +93,7 @@ def _id_of(page: Page, card: "Tag", header: str) -> str | None:
         (f"({ORDER_ID})", page.words("order_id", card)),
         (rf"(?i:order) ?# ?({ORDER_ID})", header),
         (rf"order-card\.({ORDER_ID})", str(card.get("data-csa-c-slot-id"))),
+        (r"# ?(\w*\d[\w-]{7,})$", page.words("order_id", card)),
     )
     found = (re.search(pattern, text or "") for pattern, text in places)
     return next((match[1] for match in found if match), None)

@@ -32,6 +32,7 @@ SUMMARY_FIELDS = {
     "shipping_cents": r"^(shipping|postage|delivery)",
 }
 _REFUND = re.compile(rf"Refund: Completed ({DAY})\W+?({MONEY.pattern})")
+_CANCELLED = re.compile(r"(?i)\bcancell?ed\b")
 _NOT_THE_METHOD = re.compile(rf"Payment methods?|View related transactions|{MONEY.pattern}")
 
 
@@ -50,7 +51,7 @@ def read_order(page: Page) -> Order:
         id=ids[0] if ids else None,
         day=day_in(" ".join(map(text_of, page.select("order_date", root)))),
         statuses=statuses,
-        cancelled=are_cancelled(statuses) or (not statuses and "cancel" in notices.lower()),
+        cancelled=are_cancelled(statuses) or (not statuses and bool(_CANCELLED.search(notices))),
         items=items_in(page, root),
         shipments=len(outermost(page, "shipment", root)),
         address=list(filter(None, map(_line, outermost(page, "address_line", root)))),
@@ -61,11 +62,19 @@ def read_order(page: Page) -> Order:
     )
     for label, amount in _rows(page, summary) if summary else ():
         _add_row(order, label, amount)
-    if not (order.cancelled or order.items):
+    if not order.cancelled and _lacks_items(order):
         raise Missing("item", order if order.summary else None)
     if not (order.cancelled or order.summary):
         raise Missing("summary", order)
     return order
+
+
+def _lacks_items(order: Order) -> bool:
+    """The subtotal shows when an item has a layout that was not recognised."""
+    if any(item.unit_price is None or item.total is not None for item in order.items):
+        return False  # Not all have a price, or they are groceries, which are weighed later.
+    found = sum((item.unit_price or 0) * (item.quantity or 0) for item in order.items)
+    return not order.items or found < order.summary.get("subtotal_cents", 0)
 
 
 def _rows(page: Page, summary: "Tag") -> Iterator[tuple[str, Money]]:
