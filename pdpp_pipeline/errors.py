@@ -65,6 +65,8 @@ def storage_errors(place: object) -> Iterator[None]:
 
 def advice_on(cause: object) -> str:
     """What to do about a failed read or write, as the start of a sentence."""
+    if getattr(cause, "sqlite_errorname", None) == "SQLITE_IOERR_SHMSIZE":
+        return "Make room if the disk is full"  # SQLite's text for that is only "disk I/O error".
     fitting = (advice for words, advice in _ADVICE.items() if re.search(words, str(cause), re.I))
     return next(fitting, "Check the disk")
 
