@@ -36,7 +36,7 @@ def select(
     person = f"coalesce(person_id, CASE WHEN from_owner THEN '{OWNER}' END)"
     timed = f"FROM ({union_of(events)}) WHERE occurred_at IS NOT NULL"
     if table == "participants":
-        place = "occurred_at, connection, stream, key"
+        place = "occurred_at, connection, stream, key, kind"
         return f"""
             SELECT * FROM (
                 SELECT {place}, {person} AS person_id, 'author' AS role FROM ({timed}) {accounts}

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pdpp_pipeline.errors import UsageError
+from pdpp_pipeline.home.names import sql_text
 from pdpp_pipeline.home.settings.adding import local_timezone
 from pdpp_pipeline.joins.gaps import OpenGap
 from pdpp_pipeline.joins.people.corrections import find_person
@@ -91,22 +92,21 @@ def read_timeline(
     tables = ["timeline", "people", *(["participants", "identities"] if person else [])]
     with joined.open(*tables) as database:
         bounds = zip((">=", "<"), span, strict=True)
-        conditions = [
-            f"occurred_at {op} '{at.isoformat()}'::TIMESTAMPTZ" for op, at in bounds if at
-        ]
-        within = " AND ".join(conditions) or "true"
-        rows = f"FROM timeline WHERE {within} AND (len($kinds) = 0 OR list_contains($kinds, kind))"
-        values: dict[str, object] = {"kinds": kinds}
+        conditions = [f"occurred_at {op} '{at}'::TIMESTAMPTZ" for op, at in bounds if at]
+        conditions += [f"kind IN ({', '.join(map(sql_text, kinds))})"] * bool(kinds)
+        latest = f"ORDER BY occurred_at DESC, connection, stream, key LIMIT {limit + 1}"
+        rows = f"FROM timeline WHERE {' AND '.join(conditions) or 'true'} {latest}"
         if person:
-            values["person"] = find_person(database, person).id
-            rows += f""" AND (connection, stream, key) IN (SELECT (connection, stream, key)
-                FROM participants WHERE person_id = $person AND {within})"""
-        query = f"""
+            # The few events are chosen first, so that no other event's text is read.
+            conditions.append(f"person_id = {sql_text(find_person(database, person).id)}")
+            database.execute(f"""
+                CREATE TABLE theirs AS SELECT DISTINCT occurred_at, connection, stream, key
+                FROM participants WHERE {" AND ".join(conditions)} {latest}""")
+            rows = "FROM timeline SEMI JOIN theirs USING (occurred_at, connection, stream, key)"
+        found = database.sql(f"""
             SELECT epoch_us(occurred_at), all_day, connection, stream, key, kind, person_id,
                 people.name, thread, title, snippet
-            FROM ({rows} ORDER BY occurred_at DESC, connection, stream, key LIMIT {limit + 1})
-            LEFT JOIN people ON id = person_id ORDER BY occurred_at DESC, connection, stream, key"""
-        found = database.execute(query, values).fetchall()
+            FROM ({rows}) LEFT JOIN people ON id = person_id {latest}""").fetchall()
     names = list(Event.__dataclass_fields__)[1:]
     events = [
         Event(
