@@ -47,9 +47,9 @@ class History:
 
     def add_ahead(self, version: Version) -> None:
         """Store and send a chat that is new, before its export's age is known."""
-        if not self.has(key := version.record["id"]):
+        # An id with a lone surrogate is mended on its way through the spool.
+        if version.record["id"].isascii() and not self.has(version.record["id"]):
             self._put(version, f"{version.last_change} {_UNDATED}")
-            self.sight("conversations", key, None, "")
             version.messages = None
             self._rows.send_ahead()
 
@@ -95,7 +95,7 @@ class History:
         if stored_rank and stored_rank.endswith(rank[-8:]):
             # The same version, from a file with an earlier time: a release may read more from it.
             rank = max(rank, stored_rank)
-        if rank >= (stored_rank or ""):
+        if version.messages is not None and rank >= (stored_rank or ""):
             self._rows.put("conversations", version.record)
         self._messages.add(key, version.messages, rank, stored_rank)
         return rank

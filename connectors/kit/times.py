@@ -1,8 +1,8 @@
 """Times, as the wire spells them."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001  # Without a zone, a time is written twice as fast.
+import msgspec
 
 
 def iso_from_epoch(seconds: object) -> str | None:
@@ -10,10 +10,11 @@ def iso_from_epoch(seconds: object) -> str | None:
     if isinstance(seconds, bool) or not isinstance(seconds, (int, float)) or not seconds > 0:
         return None
     try:
-        moment = _EPOCH + timedelta(0, seconds)
-    except OverflowError:
+        moment = datetime.fromtimestamp(seconds, UTC)
+    except (OverflowError, OSError, ValueError):
         return None
-    return f"{moment.isoformat('T', 'milliseconds')}Z"
+    text = msgspec.to_builtins(moment)  # Several times as fast as `isoformat`.
+    return f"{text[:23]}Z" if moment.microsecond else f"{text[:19]}.000Z"
 
 
 def parse_instant(text: object) -> datetime | None:
