@@ -38,7 +38,8 @@ class ChatGpt(StandIn):
             invented_chat("seeds", 1, gizmo_id="g-p-allotment"),
         ]
         self.chats = {chat["id"]: chat for chat in (usual if chats is None else chats)}
-        self.user, self.workspace, self.tokens_given = "user-gardener", "workspace-own", 0
+        self.user, self.tokens_given = "user-gardener", 0
+        self.workspace: str | None = "workspace-own"
         self.token: str | None = None
         self.too_big_for_a_batch: set[str] = set()
         self.page_size = 100
@@ -83,9 +84,11 @@ class ChatGpt(StandIn):
             self.token = f"invented-bearer-{self.tokens_given}"
             return Reply.json({"accessToken": self.token, "user": {"id": self.user}})
         if not request.path.startswith("/backend-api/"):
-            return Reply(_HOME, headers={"Set-Cookie": f"_account={self.workspace}"})
+            return Reply(_HOME, headers={"Set-Cookie": f"_account={self.workspace or ''}"})
         if not self.token or request.headers["Authorization"] != f"Bearer {self.token}":
             return self.signed_out(request)
+        if self.workspace is None:
+            return self._api(request)
         if request.path.startswith("/backend-api/accounts/check/"):
             account = {"account_id": f"id-of-{self.workspace}", "structure": "workspace"}
             return Reply.json({"accounts": {self.workspace: {"account": account}}})

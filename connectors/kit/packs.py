@@ -24,7 +24,8 @@ CREATE TABLE IF NOT EXISTS kit_packs (
     UNIQUE (stream, family));
 CREATE INDEX IF NOT EXISTS kit_packs_by_generation ON kit_packs (stream, generation);
 """
-_Key, _Data = TypeVar("_Key"), TypeVar("_Data")
+_Key = TypeVar("_Key")
+_Data = TypeVar("_Data")
 
 
 class _Stored(msgspec.Struct, Generic[_Key, _Data], array_like=True, gc=False):

@@ -17,6 +17,7 @@ from tests.connectors.harness import write
 from tests.connectors.planting import Planter, unrecognised
 from tests.connectors.test_chatgpt import CLASSIC, export, members
 from tests.connectors.test_chats_accounted import everything_stored
+from tests.in_process import pdpp
 
 pytestmark = pytest.mark.system
 
@@ -218,3 +219,29 @@ def test_exports_and_the_site_make_one_table_in_any_order(connect_live, tmp_path
         times = [c["update_time"] for chats in exported.values() for c in chats if c["id"] == key]
         is_latest = int(chat["update_time"]) >= int(max(times, default=0))
         assert (first.row("conversations", id=key)["title"] == "live") == is_latest
+
+
+def test_a_sync_reaches_the_artifacts_and_leaves_no_token_in_the_home(bench, chromium):
+    with ChatGpt().serving() as site:
+        options = ("live=true", f"base_url={site.url}", "pace_seconds=0")
+        settings = [word for option in options for word in ("--set", option)]
+        pdpp(bench, "add", "gpt", "chatgpt", "--browser-cdp-url", chromium, *settings)
+        bench.pdpp("sync", "gpt")
+    assert bench.column("SELECT content FROM artifacts ORDER BY stream") == [
+        "Name pests.",
+        "I keep an allotment.\n\nBe brief.",
+        "Grows leeks.",
+        "Clay.",
+    ]
+    assert bench.files_with("invented-bearer") == []
+
+
+def test_the_session_in_other_forms(connect_live):
+    """The token is in the page alone, and the account has no workspaces to choose from."""
+    site = ChatGpt()
+    site.token, site.workspace = "invented-bearer-in-the-page", None
+    embedded = json.dumps({"session": {"accessToken": site.token}})
+    page = f'<script id="client-bootstrap" type="application/json">{embedded}</script>'
+    site.fail("GET /$", Reply(page, headers={"Set-Cookie": "_account=personal"}))
+    site.fail("auth/session", Reply.json({"user": {"id": site.user}}))
+    assert connect_live("chatgpt", site).sync().sent["conversations"] == 3
