@@ -71,6 +71,7 @@ _SECTIONS = {
         "shrink": "shrink",
         "traceview": "traceview",
         "why-null": "why_null",
+        "pages": "login",
         "tail": "tail",
         "sandbox": "sandbox",
     },

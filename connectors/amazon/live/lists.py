@@ -59,9 +59,9 @@ class Walk:
         if self.count is None:
             return next(iter(self.errors), None)
         message = f"Amazon counts {self.count} orders in {self.name}, and lists {len(self.ids)}."
-        cause = f" {self.errors[0].message}" if self.errors else ""
-        hint = self.errors[0].hint if self.errors else "retry_by_runtime"
-        return PageError("orders_missing", message + cause, hint)
+        if cause := next(iter(self.errors), None):
+            return PageError(cause.code, f"{message} {cause.message}", cause.hint)
+        return PageError("orders_missing", message, "retry_by_runtime")
 
 
 class Lists:

@@ -109,7 +109,9 @@ def _read_offline(site: Site, path: Path) -> Json:
     problem = heading.get("problem", "no reader knows it")
     for kind in [stated] if stated in site.readers else () if stated else site.readers:
         try:
-            return {"kind": kind, "problem": None, "read": site.readers[kind](page)}
+            read = site.readers[kind](page)
+            named = read._asdict() if hasattr(read, "_asdict") else read
+            return {"kind": kind, "problem": None, "read": named}
         except NOT_UNDERSTOOD as error:
             if stated and isinstance(error, Missing):
                 problem = f"nothing was found for {site.describe(error.selector)}"

@@ -17,6 +17,13 @@ SHAPE_NEVER_FITTED = Cause(
     "The data does not have the shape that the connector expects, and is not known ever to have.",
     SHAPE_CHANGED.next_step,
 )
+PAGE_CHANGED = Cause(
+    "schema_drift",
+    "source",
+    "A page of the site is not as the connector's selectors expect.",
+    "Open the kept page, and add its form to the table of selectors. `pdpp pages {name}` tries that"
+    " with no login. Then run `pdpp sync {name}`.",
+)
 CONNECTOR_CHANGED = Cause(
     "transform_bug",
     "connector",
@@ -115,6 +122,12 @@ NOT_SIGNED_IN = Cause(
     "source",
     "The source did not get credentials that it accepts. No code needs to change.",
     "Renew them, store them with `pdpp secret set {name} NAME`, then run `pdpp sync {name}`.",
+)
+LOGIN_NEEDED = Cause(
+    "auth_or_config_drift",
+    "source",
+    "The site wants its owner: for a sign-in, a code or a challenge. No code needs to change.",
+    "Run `pdpp login {name}`, then `pdpp sync {name}`.",
 )
 BADLY_SET_UP = Cause(
     "auth_or_config_drift",

@@ -18,6 +18,7 @@ _SPAN_FACTS = {
     spans.STREAM: "stream",
     spans.ERROR_PHASE: "phase",
     spans.ERROR_FIELD: "field",
+    "pdpp.selector": "nothing was found for the selector",
     spans.HTTP_STATUS: "HTTP",
     spans.API_VERSION: "API version",
     "code.file.path": "in",

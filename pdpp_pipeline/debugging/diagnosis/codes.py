@@ -5,6 +5,8 @@ from pdpp_pipeline.debugging.diagnosis.model import Cause
 
 _CODES = {
     causes.NOT_SIGNED_IN: "forbidden sign_in_failed other_account account_changed",
+    causes.LOGIN_NEEDED: "login_needed login_unconfirmed",
+    causes.PAGE_CHANGED: "selector_missing unknown_page unexpected_download",
     causes.BADLY_SET_UP: """
         base_url_invalid certificate_invalid auth_unverified foreign_origin redirect_loop
         tls_untrusted ca_file_unusable not_gmail imap_disabled all_mail_hidden no_plans
@@ -22,7 +24,8 @@ _CODES = {
     causes.DELIVERY_CHANGED: "malformed_delivery",
     causes.VALUES_LOST: "lines_unaccounted",
     causes.SOURCE_DOWN: """
-        server_error http_timeout connection_failed imap_connection_failed invalid_reply blocked""",
+        server_error http_timeout connection_failed imap_connection_failed invalid_reply blocked
+        browser_stopped""",
     causes.MACHINE_FAILED: """
         storage lost blobs_unavailable blob_transfer_failed blob_damaged blob_missing
         index_damaged index_unwritable cassette_unwritable""",
