@@ -12,15 +12,16 @@ from .site import order_address
 
 _STREAM = "order_items"
 _FAILURES_PER_CHECK = 3
-_MOST_FAILURES_IN_A_ROW = 12
+_MOST_FAILURES_IN_A_ROW = 40
 
 
 def unread(run: Run, seen: Seen, cards: Iterable[Order]) -> list[Order]:
-    second_ids = {order.digital_id for order in seen.orders()}
+    """Those that failed before come last, so that they cannot hold up the others for ever."""
+    second_ids, failed = {order.digital_id for order in seen.orders()}, seen.failed_ids()
     scopes = [run.streams[name] for name in ("orders", _STREAM) if run.wants(name)]
     return [
         card
-        for card in cards
+        for card in sorted(cards, key=lambda card: card.id in failed)
         if card.id not in second_ids
         and not seen.has_page(card)
         and any(scope.touches(_day_of(card)) for scope in scopes)
@@ -74,8 +75,7 @@ def _read(browser: Browser, seen: Seen, card: Order) -> PageError | None:
         if page and not _is_page_of(card, page):
             message = "Amazon showed another order's page in its place. Sync again later."
             page, error = None, PageError("wrong_page", message, "retry_by_runtime")
-        if page:
-            seen.add_page(card, page, is_whole=error is None)
+        seen.add_page(card, page, is_whole=error is None)
         if error is None:
             return None
         errors.append(error)

@@ -16,7 +16,7 @@ _TABLES = (
     "amazon_charges (day TEXT PRIMARY KEY, charges BLOB NOT NULL)",
     "amazon_charges_read (through TEXT NOT NULL)",
 )
-_PENDING = "pending"
+_PENDING, _FAILED = "pending", b"failed"
 _decode_order = msgspec.json.Decoder(Order).decode
 _decode_charges = msgspec.json.Decoder(list[Charge]).decode
 
@@ -52,12 +52,12 @@ class Seen:
         )
         self._index.commit()
 
-    def add_page(self, card: Order, page: Order, *, is_whole: bool) -> None:
-        """A part of a page never replaces a page."""
+    def add_page(self, card: Order, page: Order | None, *, is_whole: bool) -> None:
+        """What a failed try gave, if anything, never replaces a page."""
         stored = "?" if is_whole else "coalesce(page, ?)"
         self._db.execute(
             f"UPDATE amazon_listed SET page = {stored}, read_for = ? WHERE id = ?",
-            (encode(page), self._state_of(card) if is_whole else None, card.id),
+            (page and encode(page), self._state_of(card) if is_whole else _FAILED, card.id),
         )
         self._index.commit()
 
@@ -65,6 +65,10 @@ class Seen:
         """Whether the order's page was read since the order last changed."""
         query = "SELECT 1 FROM amazon_listed WHERE id = ? AND read_for = ?"
         return self._db.execute(query, (card.id, self._state_of(card))).fetchone() is not None
+
+    def failed_ids(self) -> set[str]:
+        query = "SELECT id FROM amazon_listed WHERE read_for = ?"
+        return {order_id for (order_id,) in self._db.execute(query, (_FAILED,))}
 
     def _state_of(self, card: Order) -> bytes:
         items = [(item.asin, item.quantity) for item in card.items]
