@@ -10,7 +10,7 @@ from .downloads import RANGES, confirm_account, list_statements
 from .inbox import inbox_rows
 from .site import INBOX
 
-_OF_STATEMENTS = ("transactions", "statements", "account_stats", "credit_card_billing_stats")
+_OF_STATEMENTS = ("statements", "transactions", "account_stats", "credit_card_billing_stats")
 
 
 def steps(visit: Visit) -> Iterator[Step]:

@@ -8,6 +8,7 @@ import json
 import random
 from collections import Counter
 from datetime import date, timedelta
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -133,3 +134,27 @@ def test_downloads_that_a_later_one_repeats_do_not_pile_up(tmp_path, monkeypatch
         monkeypatch.setattr(Ranges, "_reach", lambda _, at: visit.Period(START, at.today))
         assert trial.sync(live=True, full=True).total() == len(trial.posted())
     assert (trial.gaps, len(list(tmp_path.glob("work/downloads/*/*")))) == ([], 2)
+
+
+def test_like_steps_give_up_together_but_not_always_the_same_ones(tmp_path, monkeypatch):
+    trial, tried, done = Trial(Chase(), 1, tmp_path, monkeypatch), [], set()
+    monkeypatch.setattr(visit, "random", random.Random(1))
+
+    def do(number):
+        tried.append(number)
+        if number < broken:
+            raise PageError("selector_missing", "")
+        done.add(number)
+
+    def steps(_):
+        left = (number for number in range(8) if number not in done)
+        return [visit.Step("transactions", str(n), partial(do, n), kind="alike") for n in left]
+
+    monkeypatch.setattr(trial.module, "steps", steps)
+    broken = 8
+    trial.sync(live=True)
+    assert (len(tried), trial.gaps) == (3, ["selector_missing"] * 8)
+    broken = 3
+    for _ in range(3):
+        trial.sync(live=True)
+    assert (done, len(trial.gaps)) == ({3, 4, 5, 6, 7}, 3)

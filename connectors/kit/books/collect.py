@@ -23,8 +23,7 @@ from ..wire import Total, encode
 from .accounts import group_accounts, label_around
 from .book import Book, Gap
 from .documents import Document, Label
-from .fetched import FetchedStore
-from .fetched import Read as Read
+from .fetched import FetchedStore, Read
 from .files import BankFile
 from .forgotten import Forgotten
 from .shelf import SCHEMA, DocumentStore, StoredFile

@@ -94,7 +94,10 @@ class Visit:
     ) -> Listing[Any]:
         """What the open page lists. All else on the list is reported."""
         listing = wait_for_listing(self.browser, kind, reader)
-        self._report(listing, stream, f"{kind} of {of.label.last_four}" if of else kind)
+        page = f"{kind} of {of.label.last_four}" if of else kind
+        self._report(listing, stream, page)
+        if listing.problem:
+            self.gap(stream, f"a part of the {page}", listing.problem)
         return listing
 
     def _report(self, listing: Listing[Any], stream: str, page: str) -> None:
@@ -103,8 +106,6 @@ class Visit:
             report_cell(reading, part, page, (stream, {}))
         for reason, count in listing.left_out.items():
             self.run.left_out(stream, reason, count)
-        if listing.problem:
-            self.gap(stream, f"a part of the {page}", listing.problem)
 
     def gap(
         self, stream: str, locator: str, error: PageError, period: Period | None = None
@@ -138,7 +139,10 @@ class Visit:
         self._showing = self.browser.site.home
 
     def _list_accounts(self) -> None:
-        self._report(self._dashboard, "transactions", "accounts")
+        self._report(self._dashboard, "accounts", "accounts")
+        if problem := self._dashboard.problem:
+            for stream in ("accounts", "transactions"):
+                self.gap(stream, "a part of the accounts", problem)
         seen: Counter[tuple[str | None, str | None]] = Counter()
         for account in self._dashboard.items:
             label = account.label
