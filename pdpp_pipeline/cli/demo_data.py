@@ -1,13 +1,12 @@
 """The sample connections: the built-in connectors on one invented life."""
 
-import shutil
 from pathlib import Path
 
 from pdpp_pipeline.authoring.life import write_life
 from pdpp_pipeline.authoring.life.connections import OF_MONEY, OF_PEOPLE, connect
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.home.settings.connection import BUILT_IN, Connection, load_connection
+from pdpp_pipeline.home.settings.connection import Connection, load_connection
 from pdpp_pipeline.home.settings.file import read_config
 from pdpp_pipeline.store.ledger.database import open_ledger
 from pdpp_pipeline.store.ledger.runs import last_sequence
@@ -20,12 +19,11 @@ SUGGESTIONS = (
     "pdpp audit",
 )
 _SEED = 1
-_FROM_FIXTURES = {"claude_code": "healthy/claude-home", "codex": "healthy/codex-home"}
 
 
 def add_samples(home: Home) -> dict[str, Connection]:
     """Their files are written into the home, where the owner may play with them."""
-    folder, names = home.root / "demo", [*OF_PEOPLE, *_FROM_FIXTURES, *OF_MONEY]
+    folder, names = home.root / "demo", [*OF_PEOPLE, *OF_MONEY]
     present = {n: load_connection(home, n) for n in names if n in read_config(home).connections}
     for name, connection in present.items():
         if not _reads_from(connection, folder):
@@ -35,9 +33,6 @@ def add_samples(home: Home) -> dict[str, Connection]:
     if not (folder / "truth.json").exists():
         if present:
             return present  # An earlier release's demo, whose samples are of another life.
-        for name, fixture in _FROM_FIXTURES.items():
-            source = BUILT_IN / name / "fixtures" / fixture
-            shutil.copytree(source, folder / name, dirs_exist_ok=True)
         write_life(folder, _SEED, gap=True)
     return {
         name: present.get(name) or connect(home, folder, name, freeze_years=name == "amazon")

@@ -111,7 +111,10 @@ def sources_of(
             " streams, their meanings, and each meaning's roles; see docs/joins.md."
         )
         return
+    only_live = connection.manifest.document.get("x_pdpp_live", {}).get("streams", ())
     for stream, by_meaning in declared.items():
+        if stream in only_live and stream not in connection.manifest.streams:
+            continue
         for name, roles in by_meaning.items():
             try:
                 if roles is not False:

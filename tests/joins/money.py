@@ -7,6 +7,7 @@ from tests.support import MAYBE_TEXT, record, stream
 
 _NUMBER = {"type": ["number", "null"]}
 _DAY = {"type": ["string", "null"], "format": "date"}
+_TEXTS = {"type": ["array", "null"], "items": {"type": "string"}}
 _keys = count()
 
 
@@ -42,14 +43,16 @@ def add_budget(bench):
 
 def add_shop(bench, descriptors="RIVER"):
     orders, lines = _fields("payment_method currency"), _fields("order_id")
+    charges = _fields("order_id payment_method", other_order_ids=_TEXTS)
     marks = {"descriptors": {"value": descriptors}, "digital_descriptors": {"value": "CLUB"}}
     meanings = {
         "orders": {"order": _same(["id", *orders]) | marks},
         "lines": {"order_line": {"order_id": "order_id", "amount": "amount", "ship_date": "date"}},
         "refunds": {"order_refund": _same(lines)},
-        "charges": {"order_charge": _same(lines)},
+        "charges": {"order_charge": _same(charges)},
     }
-    streams = [stream(name, fields=orders if name == "orders" else lines) for name in meanings]
+    fields = {"orders": orders, "lines": lines, "refunds": lines, "charges": charges}
+    streams = [stream(name, fields=fields[name]) for name in meanings]
     return bench.add(*streams, name="shop", top={"x_pdpp_meanings": meanings})
 
 
@@ -67,14 +70,20 @@ def entry(when, amount, payee, on="Main", key=None, **more):
     return record(key or f"entry{next(_keys)}", payee=payee, **fields | more)
 
 
-def order(key, *shipments, method="Visa - 1111", refunds=(), charges=()):
-    """Each shipment, refund and charge is a day and an amount."""
+def order(key, *shipments, method="Visa - 1111", refunds=()):
+    """Each shipment and refund is a day and an amount."""
     placed = day(min(when for when, _ in shipments) - 1)
     return [record(key, "orders", date=placed, currency="USD", payment_method=method)] + [
         record(f"{key}-{number}", name, order_id=key, date=day(when), amount=amount)
-        for name, lines in (("lines", shipments), ("refunds", refunds), ("charges", charges))
+        for name, lines in (("lines", shipments), ("refunds", refunds))
         for number, (when, amount) in enumerate(lines)
     ]
+
+
+def listed(order_id, when, amount, **more):
+    """A charge, as the shop tells of it."""
+    fields = {"order_id": order_id, "date": day(when), "amount": amount}
+    return record(f"charge{next(_keys)}", "charges", **fields | more)
 
 
 def routine(on="1111", entered_on="Main"):

@@ -46,6 +46,7 @@ def test_a_read_writes_nothing_when_nothing_changed_and_repairs_lost_files(bench
         path.write_bytes(b"cut")
     assert bench.sql("FROM timeline") == first
     shutil.rmtree(bench.home.root / "joined")
+    assert bench.sql("FROM mail.items WHERE id <> 'people' -- timeline") and not files_of(bench)
     assert bench.sql("FROM timeline") == first
 
 

@@ -11,6 +11,7 @@ from tests.joins.money import (
     add_budget,
     add_shop,
     entry,
+    listed,
     order,
     routine,
     row,
@@ -49,6 +50,8 @@ def test_kinds_and_transfers_with_only_a_bank(bench):
             row(3, -2500, "TACK HARDWARE #12 MADISON WI"),
             row(3, -1099, "PAYPAL INST XFER TUNESTREAM", type="Transfer"),
             row(4, -4000, "Zelle payment to Sam Okafor 12345678"),
+            row(5, -3000, "DISCOVER BOOKS PAYMENT"),
+            row(6, -8000, "LAKE POWER EZ PAYMENT", card),
         ],
         "income": [
             row(1, 5630, "Zelle payment from SAM OKAFOR 22334455"),
@@ -57,7 +60,11 @@ def test_kinds_and_transfers_with_only_a_bank(bench):
             row(6, 31000, "IRS TREAS 310 TAX REF"),
             row(6, 700, "FUNDS TRANSFER CR FROM PRIYA NAIR"),
         ],
-        "refund": [row(8, 2500, "TACK HARDWARE #7"), row(9, 900, "NEVER SEEN", card)],
+        "refund": [
+            row(8, 2500, "TACK HARDWARE #7"),
+            row(9, 900, "NEVER SEEN", card),
+            row(9, 8000, "LAKE POWER EZ PAYMENT", card),
+        ],
         "fee": [
             row(7, -1200, "MONTHLY SERVICE FEE"),
             row(7, -301, "PURCHASE INTEREST CHARGE", card),
@@ -65,6 +72,10 @@ def test_kinds_and_transfers_with_only_a_bank(bench):
         "transfer": [
             row(14, -9000, "Payment to card ending in 2222 03/15", key="bill"),
             row(11, 9000, "ONLINE PAYMENT", card, key="paid"),
+            row(66, -51634, "NB CARD SERVICES", key="unsaid"),
+            row(60, 51634, "PAYMENT RECEIVED", card, key="said"),
+            row(70, -70000, "OTHER BANK CARD PAYMENT"),
+            row(71, -50000, "VANGUARD BUY INVESTMENT"),
             row(2, 20000, "Online Transfer from SAV ...9999", "3333", key="from elsewhere"),
             row(20, -5000, "Online Transfer to SAV ...3333", key="out"),
             row(20, 5000, "FUNDS TRANSFER CR", "4444", key="not this"),
@@ -82,6 +93,7 @@ def test_kinds_and_transfers_with_only_a_bank(bench):
     assert table(bench, f"{pairs} GROUP BY transfer_id ORDER BY 1") == [
         (["bill", "paid"],),
         (["out", "in"],),
+        (["unsaid", "said"],),
     ]
     assert (id_of(bench, "tied"),) in table(
         bench, "SELECT id FROM payment_reviews WHERE issue = 'tie'"
@@ -116,6 +128,8 @@ def disagreeing():
         entry(22, -7777, "Chemist", key="double"),
         entry(30, -4000, "Salt & Ember", key="before the tip"),
         entry(24, -12000, "Piano teacher"),
+        entry(23, -12000, "Piano teacher", key="check twice"),
+        entry(14, -8000, "Greenfield", key="unsplit"),
         entry(50, -6000, "Transfer : Wallet", transfer_account="Wallet", transfer_key="drawn"),
         entry(50, 6000, "Transfer : Main", "Wallet", key="drawn", transfer_account="Main"),
         entry(12, -2000, "Barber", "Wallet", key="cash"),
@@ -133,6 +147,7 @@ def test_what_is_left_between_bank_and_budget(bench):
     }
     assert dict(table(bench, "SELECT key, kind FROM payments WHERE NOT in_bank")) == {
         **dict.fromkeys(("opening", "double", "before the tip"), "adjustment"),
+        **dict.fromkeys(("check twice", "unsplit"), "adjustment"),
         **dict.fromkeys(("same amount", "cash"), "purchase"),
         "drawn": "transfer",
     }
@@ -147,7 +162,7 @@ def test_what_is_left_between_bank_and_budget(bench):
     assert {"Food": 6000 + 2000, "Home": 2000}.items() <= {
         r["name"]: r["spent"] for r in spent["data"]
     }.items()
-    assert any("117.77 USD in doubles" in note for note in spent["notes"])
+    assert any("317.77 USD in doubles" in note for note in spent["notes"])
 
 
 def test_the_order_of_rows_and_syncs_changes_nothing(bench, tmp_path):
@@ -190,7 +205,9 @@ def test_currencies_and_units_stay_apart(bench):
     ]
     assert failing(bench) == {"rows_in_one_payment"}
     shown = pdpp(bench, "spending")
-    assert all(total in shown for total in ("12.34 EUR", "500 JPY", "12.34 USD"))
+    totals = ["12.34 EUR", "12.34 USD", "500 JPY"]
+    assert all(total in shown for total in totals) and "1 are in no payment" in bench.stderr
+    assert bench.column("SELECT snippet FROM timeline ORDER BY 1") == [f"-{t}" for t in totals]
 
 
 def test_charges_find_their_orders(bench):
@@ -206,7 +223,6 @@ def test_charges_find_their_orders(bench):
         order("all gift", (50, 4000), method="Gift Certificate/Card"),
         order("like the fee", (60, 1499), refunds=[(70, 1499)]),
         *(order(f"tie {n}", (80, 777)) for n in range(2)),
-        order("listed", (90, 5000), method=gift, charges=[(90, -1200), (90, -1300)]),
         *(order(f"pair {n}", (100, 4100 + n)) for n in range(2)),
     ]
     charges = [
@@ -215,7 +231,7 @@ def test_charges_find_their_orders(bench):
         *((31 + 3 * n, -999, f"weekly {n}") for n in range(3)),
         *((41 + n, -3100 - n, f"debit {n}") for n in range(2)),
         *((51, -3500, "gift"), (62, -1499, "like the fee"), (72, 1499, "like the fee")),
-        *((81, -777, None), (82, -777, None), (91, -1200, "listed"), (91, -1300, "listed")),
+        *((81, -777, None), (82, -777, None)),
         *((101, -8201, "pair 0 pair 1"), (110, 2020, "each")),
     ]
     add_shop(bench).send(*(message for each in orders for message in each))
@@ -226,11 +242,38 @@ def test_charges_find_their_orders(bench):
         row(2, -1010, "ANOTHER SHOP"),
     )
     assert orders_by_row(bench) == {str(n): c[2] for n, c in enumerate(charges) if c[2]}
-    listed = pdpp(bench, "matches", "--issue", "no_charge", "--issue", "tie", "--json")["payments"]
-    assert [(each["issue"], each["amount"]) for each in listed] == [
+    left = pdpp(bench, "matches", "--issue", "no_charge", "--issue", "tie", "--json")["payments"]
+    assert [(each["issue"], each["amount"]) for each in left] == [
         *[("tie", -777)] * 2,
         ("no_charge", -999),
     ]
+    assert left[0]["reason"] == "it fits the orders tie 0, tie 1"
+
+
+def test_charges_that_the_shop_lists_are_certain(bench):
+    add_shop(bench).send(
+        *order("gift", (1, 5000), method="Gift Certificate/Card and Visa - 1111"),
+        *(listed("gift", 1, amount) for amount in (-1200, -1300)),
+        listed("gift", 1, -2500, payment_method="Gift Card"),
+        *(
+            m
+            for n in (0, 1)
+            for m in (*order(f"equal {n}", (10, 777)), listed(f"equal {n}", 10 + n, -777))
+        ),
+        *order("half listed", (20, 1000), (25, 2000), refunds=[(30, 1000), (40, 2000)]),
+        *(listed("half listed", when, amount) for when, amount in ((20, -1000), (30, 1000))),
+        *(message for name in "ab" for message in order(name, (50, 600))),
+        listed("a", 50, -1200, other_order_ids=["b"]),
+    )
+    charges = [
+        *((2, -1200, "gift"), (2, -1300, "gift"), (2, -2500, None)),
+        *((10, -777, "equal 0"), (11, -777, "equal 1"), (51, -1200, "a b")),
+        *((when, amount, "half listed") for when, amount in ((21, -1000), (26, -2000))),
+        *((when, amount, "half listed") for when, amount in ((31, 1000), (41, 2000))),
+    ]
+    add_bank(bench).send(*(row(*c[:2], "RIVER", key=str(n)) for n, c in enumerate(charges)))
+    assert orders_by_row(bench) == {str(n): c[2] for n, c in enumerate(charges) if c[2]}
+    assert table(bench, "SELECT issue, amount FROM payment_reviews") == [("no_order", -2500)]
 
 
 def test_wrong_descriptors_are_named(bench):
@@ -286,3 +329,4 @@ def test_corrections_outlive_changed_keys_and_rebuilds(bench):
     assert id_of(bench, "typed") == ids["typed"]
     bank.send(delete("new charge"))
     assert "1 correction of yours" in pdpp(bench, "matches", "--json")["notes"][0]
+    assert not Joined(bench.home).folder(JOIN).contents.problems  # Or each read would build again.

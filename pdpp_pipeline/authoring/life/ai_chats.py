@@ -1,7 +1,6 @@
 """The life's ChatGPT export."""
 
 import json
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +21,7 @@ def write_export(path: Path, cast: Cast, calendar: Calendar) -> None:
 
 def _chat(title: str, turns: list[str], calendar: Calendar) -> dict[str, Any]:
     began = calendar.moment().timestamp()
-    key, *ids = (
-        str(uuid.UUID(int=calendar.chance.getrandbits(128))) for _ in range(len(turns) + 2)
-    )
+    key, *ids = (calendar.uuid() for _ in range(len(turns) + 2))
     mapping = {}
     for number, (node, text) in enumerate(zip(ids, ["", *turns], strict=True)):
         role = "system" if not number else "user" if number % 2 else "assistant"

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 ZONE = ZoneInfo("America/Chicago")
@@ -69,6 +70,9 @@ class Calendar:
             self.chance.randrange(max((self.end - self.start).days - 3, 1))
         )
         return datetime.combine(day, time(7), ZONE) + self.pause(15 * 60)
+
+    def uuid(self) -> str:
+        return str(UUID(int=self.chance.getrandbits(128), version=4))
 
     def pause(self, most_minutes: int) -> timedelta:
         return timedelta(seconds=self.chance.randrange(30, most_minutes * 60))

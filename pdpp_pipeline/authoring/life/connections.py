@@ -9,7 +9,7 @@ from pdpp_pipeline.home import Home
 from pdpp_pipeline.home.settings.adding import add_connection
 from pdpp_pipeline.home.settings.connection import Connection
 
-OF_PEOPLE = ("gmail", "slack", "chatgpt", "github")
+OF_PEOPLE = ("gmail", "slack", "chatgpt", "github", "claude_code", "codex")
 OF_MONEY = ("amazon", "usaa", "chase", "ynab")
 
 
@@ -21,4 +21,6 @@ def connect(home: Home, folder: Path, key: str, **settings: object) -> Connectio
         options = {"base_url": "http://127.0.0.1"}  # Each run adds its stand-in's port.
     else:
         options = {"path": str(folder / key)}
+    if key == "gmail":
+        options["store_attachments"] = "true"
     return add_connection(home, key, table, options, {})[0]

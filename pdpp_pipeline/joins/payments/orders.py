@@ -202,7 +202,8 @@ class Shop:
             order = bill.orders[0]
             for charge in candidates(bill):
                 delays = self._delays.get(_habit(bill, charge), _UNLEARNT[bill.is_listed])
-                score = 400 - delays.cost(charge.day - bill.local_day(self._midnight))
+                delay = charge.day - bill.local_day(self._midnight)
+                score = 400 - delays.cost(delay) - 30 * (bill.is_listed and delay < 0)
                 score += 30 * (charge.is_digital == order.is_digital)
                 # An order with a gift card is seldom charged in full, and gift cards are round.
                 if order.has_voucher and not bill.is_listed:
