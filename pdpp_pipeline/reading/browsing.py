@@ -81,13 +81,19 @@ class Browser:
 
     def years_of_thread(self, connection: str, stream: str, key: str) -> range | None:
         """Those in which the thread of this event can have rows. None if it is no event."""
-        query = "SELECT at, thread FROM events WHERE key = ? AND +connection = ? AND stream = ?"
-        if (event := self.index.execute(query, [key, connection, stream]).fetchone()) is None:
+        if (event := self.event(connection, stream, key)) is None:
             return None
         query = "SELECT min(at), max(at) FROM events WHERE thread = ? AND connection = ?"
-        first, last = self.index.execute(query, [event[1], connection]).fetchone()
-        since, until = (self._moment(event[0] if at is None else at) for at in (first, last))
+        bounds = self.index.execute(query, [event.thread, connection]).fetchone()
+        since, until = (event.occurred_at if at is None else self._moment(at) for at in bounds)
         return range((since - _AROUND_A_THREAD).year, (until + _AROUND_A_THREAD).year + 1)
+
+    def event(self, connection: str, stream: str, key: str) -> Event | None:
+        where = "key = ? AND +connection = ? AND stream = ?"
+        return self._first(where, [key, connection, stream])
+
+    def first_of_thread(self, connection: str, thread: str) -> Event | None:
+        return self._first("thread = ? AND connection = ? ORDER BY at", [thread, connection])
 
     def readable(self, connection: str, snippet: str) -> str:
         """With names in place of ids."""
@@ -96,6 +102,11 @@ class Browser:
         query = "SELECT '@' || id, name FROM accounts WHERE id = ?"
         found = (self.index.execute(query, [each[1:]]) for each in mrkdwn.mentions_in(snippet))
         return mrkdwn.to_line(snippet, dict(chain.from_iterable(found)))
+
+    def _first(self, where: str, values: list[str]) -> Event | None:
+        query = f"SELECT at, id, all_day, {', '.join(_TEXTS)} FROM events WHERE {where} LIMIT 1"
+        row = self.index.execute(query, values).fetchone()
+        return self._event(row) if row else None
 
     def _event(self, row: tuple[Any, ...]) -> Event:
         at, _, all_day, *rest = row

@@ -2,6 +2,8 @@
 
 import signal
 import socket
+import threading
+import time
 from collections.abc import Callable
 
 import uvicorn
@@ -41,3 +43,12 @@ def serve(home: Home, port: int, on_listening: Callable[[int], None]) -> None:
             server.run([listener])
         finally:
             revoke_token(home, port)
+            _let_workers_end()
+
+
+def _let_workers_end() -> None:
+    """A thread that has used DuckDB aborts the process if it ends while Python does."""
+    deadline = time.monotonic() + _SECONDS_TO_STOP
+    for thread in threading.enumerate():
+        if thread.name.startswith("AnyIO worker"):
+            thread.join(max(deadline - time.monotonic(), 0))

@@ -12,7 +12,7 @@ from pdpp_pipeline.joins.conversations import ATTACHMENT, BODY, CARD, CHANNEL, R
 from pdpp_pipeline.joins.meanings import Meaning
 from pdpp_pipeline.joins.timeline import OWNER
 from pdpp_pipeline.reading.threads import mrkdwn
-from pdpp_pipeline.reading.threads.model import Attachment, Message, Person
+from pdpp_pipeline.reading.threads.model import OTHER_BRANCH, Attachment, Message, Person
 from pdpp_pipeline.reading.threads.sources import Conversations, Row, in_years, rows_with
 from pdpp_pipeline.store.blobs import BlobStore
 
@@ -85,10 +85,12 @@ class _Parts:
 
 def _message(row: Row, parts: _Parts, zone: ZoneInfo) -> Message:
     author = parts.person(row, _author(row), row["author_name"])
+    # A tool's answer comes in the owner's name, though they did not write it.
+    from_owner = bool(row["from_owner"]) and row["reason"] in (None, OTHER_BRANCH)
     if not author.name:
         product = parts.connection.manifest.display_name or parts.connection.name
         unnamed = "Unknown sender" if row["has_authors"] else product
-        author = Person(name="You", id=OWNER) if row["from_owner"] else Person(name=unnamed)
+        author = Person(name="You", id=OWNER) if from_owner else Person(name=unnamed)
     recipients = zip_longest(row["recipients"] or (), row["recipient_names"] or ())
     message = Message(
         stream=row["stream"],
@@ -97,7 +99,7 @@ def _message(row: Row, parts: _Parts, zone: ZoneInfo) -> Message:
         offset=row["position"],
         time=_local(row["time"], zone),
         author=author,
-        from_owner=bool(row["from_owner"]) or author.id == OWNER,
+        from_owner=from_owner or author.id == OWNER,
         recipients=[parts.person(row, *each) for each in recipients if any(each)],
         title=row["title"],
         text=row["text"] or "",

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+OTHER_BRANCH = "another branch"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Person:

@@ -14,13 +14,13 @@ from pdpp_pipeline.joins.sources import Source
 from pdpp_pipeline.joins.tables import Joined
 from pdpp_pipeline.reading.threads.locating import Address
 from pdpp_pipeline.reading.threads.messages import messages_of
-from pdpp_pipeline.reading.threads.model import Thread
+from pdpp_pipeline.reading.threads.model import OTHER_BRANCH, Thread
 from pdpp_pipeline.reading.threads.sources import Conversations, Row, in_years, rows_at, select
 from pdpp_pipeline.reading.timeline import owners_zone
 from pdpp_pipeline.store.lake import duck
 
-_PLACE = """key, run_id, position, epoch_us(time) AS microseconds, thread, id, parent, CASE
-    WHEN superseded THEN 'another branch'
+_PLACE = f"""key, run_id, position, epoch_us(time) AS microseconds, thread, id, parent, CASE
+    WHEN superseded THEN '{OTHER_BRANCH}'
     WHEN tool_use THEN 'tool step'
     WHEN len(file_ids) > 0 OR (format = 'markdown' AND contains(text, '[asset:')) THEN NULL
     WHEN aside OR is_event IS NOT true THEN 'behind the scenes' END AS reason"""
@@ -123,7 +123,7 @@ def _places(
 def _by_parents(places: list[Row]) -> list[Row]:
     """Each after its parent, whatever their times say. A branch that was left comes first."""
     ids, children = {place["id"] for place in places}, defaultdict(list)
-    for place in sorted(places, key=lambda place: place["reason"] != "another branch"):
+    for place in sorted(places, key=lambda place: place["reason"] != OTHER_BRANCH):
         children[place["parent"] if place["parent"] in ids else None].append(place)
     ordered, waiting = [], children.pop(None, [])[::-1]
     while waiting:

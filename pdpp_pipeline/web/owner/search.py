@@ -1,14 +1,11 @@
 """Search: marked hits, grouped by thread, with filters."""
 
 from collections.abc import Callable
-from datetime import datetime
 
-from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import Response
 
 from pdpp_pipeline.errors import UsageError
-from pdpp_pipeline.home.text import printable
 from pdpp_pipeline.joins.tables import Joined
 from pdpp_pipeline.reading.browsing import browsing
 from pdpp_pipeline.reading.scope import Scope
@@ -16,6 +13,7 @@ from pdpp_pipeline.reading.search import Hit, Hits, Mode, Narrowing, marks, sear
 from pdpp_pipeline.reading.semantic.model import chosen_model
 from pdpp_pipeline.web.links import page_number
 from pdpp_pipeline.web.owner.common import home_of, show
+from pdpp_pipeline.web.owner.results import results_of
 
 _MODES = {"": "best", "words": "all the words", "meaning": "by meaning"}
 _HITS_A_PAGE, _MOST_PAGES = 40, 25
@@ -50,9 +48,7 @@ def page(request: Request) -> Response:
     except UsageError as error:
         refusal = str(error)
     with browsing(joined) as browser:
-        snippets = {
-            (h.connection, h.snippet): browser.readable(h.connection, h.snippet) for h in hits
-        }
+        results = results_of(hits[:_HITS_A_PAGE], browser, lambda shown: marks(shown, text, mode))
     response = show(
         "search",
         request,
@@ -62,15 +58,13 @@ def page(request: Request) -> Response:
         modes=_MODES,
         sources=list(joined.connections),
         is_narrowed=bool(source) or narrowing != Narrowing(),
-        groups=_by_thread(hits[:_HITS_A_PAGE]),
-        snippets=snippets,
+        results=results,
         page=number,
         has_more=len(hits) > _HITS_A_PAGE,
         is_last_page=number == _MOST_PAGES,
-        marked=lambda snippet: _marked(snippet, text, mode),
-        local=lambda time: datetime.fromisoformat(time).astimezone(browser.zone),
         refusal=refusal,
-        notes=list(dict.fromkeys([*notes, *joined.problems])),
+        coverage=[note for note in notes if note not in joined.problems],
+        notes=joined.problems,
     )
     response.status_code = 400 if refusal else 200
     return response
@@ -90,21 +84,3 @@ def _best(find: Callable[[Mode], Hits], modes: list[Mode]) -> tuple[Mode, Hits]:
         if hits := find(mode):
             break
     return mode, hits
-
-
-def _by_thread(hits: list[Hit]) -> list[list[Hit]]:
-    """The best first. A message and its body count once."""
-    groups: dict[tuple[str, ...], dict[str, Hit]] = {}
-    for hit in hits:
-        row = hit.part_of or hit.key
-        thread = (hit.thread,) if hit.thread else (hit.stream, row)
-        groups.setdefault((hit.connection, *thread), {}).setdefault(row, hit)
-    return [list(group.values()) for group in groups.values()]
-
-
-def _marked(snippet: str, text: str, mode: Mode) -> Markup:
-    snippet, pieces, end = printable(snippet), [], 0
-    for start, stop in marks(snippet, text, mode):
-        pieces += [escape(snippet[end:start]), Markup("<mark>%s</mark>") % snippet[start:stop]]
-        end = stop
-    return Markup().join([*pieces, escape(snippet[end:])])
