@@ -76,7 +76,11 @@ def test_search_marks_groups_and_narrows(site):
         )
 
     page = site.page("search?q=boots")
-    assert "Bring <mark>boots</mark>" in page and "bo@example.org" not in page and "<b>Really" not in page
+    assert (
+        "Bring <mark>boots</mark>" in page
+        and "bo@example.org" not in page
+        and "<b>Really" not in page
+    )
     assert titles("q=boots") == ["Tax", "The hike"]
     assert titles("q=boots&person=Cy") == titles("q=boots&from=2025-03-03") == ["Tax"]
     assert titles("q=boots&attachment=1") == ["The hike"]
