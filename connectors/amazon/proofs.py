@@ -87,7 +87,9 @@ def _of_the_rows(history: History, pages: FromPages) -> Iterator[Total]:
 
 def _sums(history: History, pages: FromPages) -> dict[tuple[str | None, str], list[int]]:
     """By currency and year: the items' number and sum, and the orders' sum."""
-    sums = {(currency, year): rest for currency, year, *rest in history.db.execute(_SUMS)}
+    sums: dict[tuple[str | None, str], list[int]] = {
+        (currency, year): rest for currency, year, *rest in history.db.execute(_SUMS)
+    }
 
     def of(record: Json) -> list[int]:
         return sums.setdefault((record["currency"], record["order_date"][:4]), [0, 0, 0])

@@ -33,10 +33,10 @@ def _collect_year(browser: Browser, year: int) -> None:
             seen.add(order["id"])
             run.emit(STREAM, order)
         address = page.next if new else None
-    if len(seen) != page.count:
-        message = f"The shop counts {page.count} orders in {year}, and lists {len(seen)}."
+    if len(seen) != page.stated:
+        message = f"The shop counts {page.stated} orders in {year}, and lists {len(seen)}."
         raise PageError("orders_missing", message, "retry_by_runtime")
     label = "the year's summary"
-    count = Total(STREAM, page.count, period=period, label=label)
+    count = Total(STREAM, page.stated, period=period, label=label)
     spent = Total(STREAM, page.spent, "sum", "total_cents", period=period, label=label)
     run.covered_period(STREAM, period, [count, spent])

@@ -36,7 +36,7 @@ class Account(NamedTuple):
 
 
 class OrderList(NamedTuple):
-    count: int  # Of the whole year, as is `spent`.
+    stated: int  # The count of the whole year, as `spent` is its sum.
     spent: int
     orders: list[Json]
     next: str | None

@@ -76,7 +76,7 @@ def test_kept_pages_are_tried_offline_and_pruned(bench):
     assert "nothing was found for card (.order-card" in pdpp(bench, "pages", "amazon", status=1)
     page.write_text(f'{heading}<b class="num-orders">0 orders</b>')
     [outcome] = pdpp(bench, "pages", "amazon", "--json")
-    assert (outcome["problem"], outcome["read"]["count"]) == (None, 0)
+    assert (outcome["problem"], outcome["read"]["stated"]) == (None, 0)
 
     pdpp(bench, "prune")
     assert page.exists()

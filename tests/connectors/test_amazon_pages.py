@@ -57,7 +57,7 @@ def test_lists_give_their_asserted_values():
     for name, page, expected in pages_of("order_list"):
         found, ours = SITE.readers["list"](page), expected["read_by_us"]
         assert [order.id for order in found.orders] == ours["order_ids"], name
-        assert (found.count, found.has_next) == (ours["stated_count"], ours["has_next"]), name
+        assert (found.stated, found.has_next) == (ours["stated_count"], ours["has_next"]), name
         assert len(found.orders) == expected["asserted"]["order_count"]
         for asserted in expected["asserted"].get("orders", ()):
             index = ours["order_ids"].index(asserted["order_id"])

@@ -17,7 +17,7 @@ _OWN_PAGE = re.compile(r"/(fopo|uff|go/receipts|wholefoodsmarket)/")
 
 class OrderList(NamedTuple):
     orders: list[Order]
-    count: int | None  # Of the whole period, where the page states it.
+    stated: int | None  # The count of the whole period, where the page has one.
     has_next: bool
     next_start: int | None
     periods: list[str]  # Those that the site offers, such as `year-2024` and `archived`.
@@ -42,7 +42,7 @@ def read_list(page: Page) -> OrderList:
         # Recommendations borrow one of the cards' classes.
         if not order.id and card.get_attribute_list("class") != ["js-order-card"]:
             raise Missing("order_id", found)
-    if not orders and (found.count == 0 or page.shows("no_orders")):
+    if not orders and (found.stated == 0 or page.shows("no_orders")):
         return found
     if not orders or _is_still_filling(page, found):
         raise Missing("card", found)
@@ -51,9 +51,9 @@ def read_list(page: Page) -> OrderList:
 
 def _is_still_filling(page: Page, found: OrderList) -> bool:
     is_short = len(found.orders) < PAGE_SIZE
-    if found.count is None:
+    if found.stated is None:
         return is_short and page.first("placeholder") is not None
-    has_more = (_start_in(page.url) or 0) + len(found.orders) < found.count
+    has_more = (_start_in(page.url) or 0) + len(found.orders) < found.stated
     return is_short and has_more and (not found.has_next or page.first("placeholder") is not None)
 
 

@@ -32,7 +32,7 @@ class Walk:
             has_new = any(order.id not in self.ids for order in orders)
             self.ids.update(order.id or "" for order in orders)
             if page:
-                self.count = page.count if self.count is None else self.count
+                self.count = page.stated if self.count is None else self.count
                 yield page
             has_failed = page is None or (not orders and bool(self.errors))
             failures = failures + 1 if has_failed else 0

@@ -31,7 +31,7 @@ def merge(index: Index, history: History) -> FromPages:
     for order in orders:
         record = _merge_order(index, history, order, added)
         days[order.id] = record["order_date"]
-        row_ids |= dict.fromkeys(filter(None, (order.id, order.digital_id)), record["id"])
+        row_ids |= {each: record["id"] for each in (order.id, order.digital_id) if each}
     added.order_ids = set(row_ids.values())
 
     charges = charge_records(seen.charges(), row_ids)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from ..errors import Failure
 from ..run import Run
+from ..wire import Json
 
 _FILE, _VERSION = "account.json", 1
 
@@ -22,7 +23,11 @@ def other_account(run: Run) -> Failure:
 def require_account(run: Run, shown: Iterable[str], exported: Iterable[str] = ()) -> None:
     """One of `shown` must have been seen before, or else be in an export. The first are trusted."""
     path, marks = run.work_dir / _FILE, _digests(shown)
-    stored = json.loads(path.read_bytes()) if path.exists() else {"version": _VERSION, "marks": []}
+    stored: Json = {"version": _VERSION, "marks": []}
+    try:
+        stored |= json.loads(path.read_bytes()) if path.exists() else {}
+    except (ValueError, TypeError):
+        raise Failure("index_damaged", f"{path} is damaged. Delete it, and sync again.") from None
     if stored["version"] > _VERSION:
         raise Failure("index_format", f"{path} is of a newer release. Upgrade the connector.")
     if not marks:

@@ -33,7 +33,7 @@ def main_with_site(
     """`main`, which also answers to `pdpp login` and `pdpp pages`."""
     match sys.argv[1:]:
         case ["login"]:
-            main(lambda run: browse(run, site, lambda _: None, owner=OwnerSigningIn), manifest)
+            main(partial(_sign_in, site), manifest)
         case ["pages", *files]:
             if not find_spec("bs4"):
                 sys.exit(_INSTALL)
@@ -94,13 +94,17 @@ def exports_optional(run: Run) -> Iterator[None]:
             run.progress(f"No export was read. {failure.message}")
 
 
+def _sign_in(site: Site, run: Run) -> None:
+    browse(run, site, lambda _: None, owner=OwnerSigningIn)
+
+
 def _read_offline(site: Site, path: Path) -> Json:
     """A page of no stated kind is given to each reader in turn."""
     try:
         page, heading = load_page(site, path)
     except (OSError, ValueError, KeyError) as error:
         return {"kind": None, "problem": f"cannot be read: {getattr(error, 'strerror', error)}"}
-    stated = heading.get("kind")
+    stated: str = heading.get("kind", "")
     if obstacle := page.obstacle(by_text=False):
         return {"kind": obstacle, "problem": "it is a page for the owner, or a fault of the site"}
     if stated in site.selectors and stated not in site.readers:

@@ -74,7 +74,8 @@ def load_page(site: Site, path: Path) -> tuple[Page, Json]:
 
 
 def _without_secrets(page: Page, secrets: list[str]) -> str:
-    from bs4 import BeautifulSoup, NavigableString
+    from bs4 import BeautifulSoup
+    from bs4.element import NavigableString
 
     with suppress(ValueError):
         return json.dumps(_masked_json(page.site, redact(page.json, secrets)), indent=1)

@@ -24,7 +24,7 @@ def text_of(element: "Tag | None", *, hidden: bool = True) -> str:
 
 
 def _strings(element: "Tag", hidden: bool) -> Iterator[str]:
-    from bs4 import NavigableString, Tag
+    from bs4.element import NavigableString, Tag
 
     waiting: list[object] = [element]
     while waiting:

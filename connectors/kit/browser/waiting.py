@@ -34,7 +34,8 @@ class Waiter:
     ) -> _T:
         """A reader that `is_pure` is not given the same page twice."""
         deadline = time.monotonic() + self._tab.timeout * patience
-        tried, obstacle, obstacle_since = None, None, 0.0
+        tried, obstacle_since = None, 0.0
+        obstacle: str | None = None
         error: Exception = Missing(kind)
         while True:
             is_late = time.monotonic() > deadline

@@ -113,7 +113,8 @@ def _check_full_run(
 
 def _check_savings(harness: Harness, full: MemoryLake, resumed: Trial) -> None:
     findings, manifest, rule = harness.findings, harness.subject.manifest, "resume_saves_work"
-    claiming = [name for name, stream in manifest.streams.items() if stream.incremental]
+    streams = manifest.for_options(harness.subject.main_case.options).streams
+    claiming = [name for name, stream in streams.items() if stream.incremental]
     if not claiming:
         findings.not_shown(rule, "No stream claims to be incremental.")
     resent = MemoryLake(manifest, resumed.records).live
