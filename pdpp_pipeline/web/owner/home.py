@@ -85,9 +85,6 @@ def _needs_of(health: ConnectionHealth) -> list[Need]:
             needs.append(Need(tone, name, text, link("health"), "Details"))
     if health.state == "running":
         needs.append(Need("", name, "A run is in progress.", live_path(name), "Watch it"))
-    elif health.state == "cancelled":
-        text = f"Its last run was cancelled. `pdpp sync {name}` goes on from there."
-        needs.append(Need("warn", name, text, page_path(name), "Details"))
     elif health.state == "never synced":
         text = f"It has never run. `pdpp sync {name}` collects it."
         return [*needs, Need("warn", name, text, page_path(name), "Details")]
