@@ -69,11 +69,10 @@ def _failure_metadata(home: Home, result: RunResult) -> Metadata:
 
 
 def year_metadata(entry: StreamYear) -> Metadata:
-    evidence = entry.why if entry.status == "frozen" else "none"
     return {
         "dagster/partition_row_count": entry.rows,
         "year_status": entry.status,
-        "evidence": evidence,
+        "evidence": entry.evidence or "none",
     }
 
 

@@ -101,7 +101,7 @@ class Projection:
         # After a failed run the trace is left as Dagster has marked it: failed, with a link.
         good = last[0].run_id if last and not last[0].result.failed else None
         event = dg.AssetMaterialization(blueprint.trace_key, metadata={"run": good} if good else {})
-        if run.result and not run.failed:
+        if not run.failed and (run.stored or blueprint.trace_key in run.assets):
             yield event.with_metadata({**event.metadata, **run.metadata, "lines": run.trace_lines})
         elif good and not run.failed and not _agrees(shown.get(event.asset_key), event):
             yield event

@@ -11,7 +11,7 @@ import msgspec
 from pdpp_pipeline.assets import events
 from pdpp_pipeline.assets.collection import Collected, collect, concluded
 from pdpp_pipeline.assets.liveness import fail_dead_runs
-from pdpp_pipeline.assets.private import batched_writes
+from pdpp_pipeline.assets.private import batched_writes, report_planned
 from pdpp_pipeline.assets.projection import Projection, ReportingRun
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.checks.audit import audit
@@ -54,16 +54,18 @@ class Step:
 
     def __post_init__(self) -> None:
         self._connection, self._log = self.blueprint.connection, _RunLog(self.context.log)
+        self._announced: set[dg.AssetKey] = set()
 
     def run(self, request: RunRequest) -> Iterator[Any]:
         connection, context = self._connection, self.context
         request = dataclasses.replace(request, dagster_run_id=context.run_id)
         with locked(connection.home, connection.name, wait=_SECONDS_TO_WAIT_FOR_ANOTHER_RUN):
             self._fail_dead_runs()
-            shared = self._shared_result()
-            collected = (
-                Collected(request, [shared]) if shared else collect(connection, request, self._log)
-            )
+            if shared := self._shared_result():
+                collected = Collected(request, [shared])
+            else:
+                self._announce_the_trace()
+                collected = collect(connection, request, self._log)
             with concluded(connection, collected, self._log):
                 yield from self._report(collected)
         self._fail_with(collected)
@@ -85,6 +87,13 @@ class Step:
     def _fail_dead_runs(self) -> None:
         home, name, context = self._connection.home, self._connection.name, self.context
         fail_dead_runs(home, context.instance, name, holder=context.run_id)
+
+    def _announce_the_trace(self) -> None:
+        """So that the graph shows a failure of any job. A backfill shows its own, on its years."""
+        key = self.blueprint.trace_key
+        if key not in self.outputs and BACKFILL_TAG not in self.context.run.tags:
+            report_planned(self.context, key)
+            self._announced = {key}
 
     def _fail_with(self, collected: Collected) -> None:
         if collected.result.failed:
@@ -115,7 +124,7 @@ class Step:
             self.context.run_id,
             collected.result,
             stored,
-            self.outputs,
+            self.outputs | self._announced,
             self.checks,
             set(range(first, last + 1)) - collected.request.except_years,
             collected.trace_lines,

@@ -24,6 +24,7 @@ from pdpp_pipeline.assets.private.events import (
     remove_planned_checks,
     remove_run,
     report_dated,
+    report_planned,
 )
 
 __all__ = [
@@ -43,4 +44,5 @@ __all__ = [
     "remove_planned_checks",
     "remove_run",
     "report_dated",
+    "report_planned",
 ]

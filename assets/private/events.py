@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 import sqlalchemy as sa
-from dagster._core.events import StepMaterializationData
+from dagster._core.events import AssetMaterializationPlannedData, StepMaterializationData
 from dagster._core.instance.utils import RUNLESS_JOB_NAME, RUNLESS_RUN_ID
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable as _CHECKS
 from dagster._core.storage.event_log.schema import AssetKeyTable as _ASSETS
@@ -29,6 +29,14 @@ class Attempt(NamedTuple):
     key: dg.AssetKey
     partition: str
     run_id: str
+
+
+def report_planned(context: dg.OpExecutionContext, key: dg.AssetKey) -> None:
+    """The asset then shows as in progress, and as failed if the run fails without it."""
+    event = dg.DagsterEvent.build_asset_materialization_planned_event(
+        context.job_name, context.op.name, AssetMaterializationPlannedData(key)
+    )
+    context.instance.report_dagster_event(event, context.run_id, logging.DEBUG)
 
 
 def report_dated(

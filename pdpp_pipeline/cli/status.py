@@ -18,8 +18,15 @@ if TYPE_CHECKING:
 def status(names: tuple[str, ...], as_json: bool) -> None:
     """Show on one screen the state of every connection, and which need you."""
     from pdpp_pipeline.checks.connection_health import health_of_all
+    from pdpp_pipeline.reading.archive_requests import open_requests
 
-    documents = list(map(_document, health_of_all(common.current_home(), names)))
+    home = common.current_home()
+    documents = list(map(_document, health_of_all(home, names)))
+    # An archive may have been asked for before its connector has a connection.
+    requests = {r.name: r.text for r in open_requests(home) if not names or r.name in names}
+    for document in documents:
+        if text := requests.pop(document["connection"], None):
+            document["attention"].append(text)
     if as_json:
         common.print_json(documents)
     else:
@@ -45,6 +52,8 @@ def status(names: tuple[str, ...], as_json: bool) -> None:
         for document in documents:
             for text in document["attention"]:
                 say(f"\n{document['connection']}: {text}")
+        for name, text in requests.items():
+            say(f"\n{name}: {text}")
     common.finish(*(common.WRONG_USAGE for document in documents if document["state"] == "broken"))
 
 

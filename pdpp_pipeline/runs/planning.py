@@ -89,7 +89,7 @@ def plan_start(
             return None
         period = period_of(ranges[0][0], ranges[0][-1])
         names = names if request.with_untimed else _timed_with_their_checkpoints(connection, names)
-    elif freezes and not request.full:
+    elif freezes and not (request.full or _has_new_export(connection, ledger)):
         period = _open_period(stored_years(ledger), period, now)
     if not names:
         return None
@@ -140,6 +140,12 @@ def _notes(
         input_seen=files.fingerprint if files else None,
         since=settings.since.isoformat() if settings.since else None,
     )
+
+
+def _has_new_export(connection: Connection, ledger: Ledger) -> bool:
+    """A live connection may read exports too, whose rows of frozen years must land."""
+    files = input_state(connection)
+    return files is not None and files.fingerprint != status_of(ledger).input_seen
 
 
 def _configured_period(connection: Connection) -> TimeRange | None:

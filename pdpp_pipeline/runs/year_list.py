@@ -49,6 +49,7 @@ class StreamYear(msgspec.Struct):
     status: Status | Literal["missing"]  # Missing: it has no rows, and is not known to be empty.
     rows: int
     why: str
+    evidence: str | None = None  # The runs that froze it.
 
 
 def list_years(connection: Connection, now: datetime) -> YearList:
@@ -88,14 +89,12 @@ class StreamYears:
         entry = next((e for e in self._known.values() if e.spans(year)), Year(year))
         if not rows and (doubt := self._doubt(stream, year, entry.is_frozen)):
             return StreamYear(year, "missing", 0, doubt)
-        why = (
-            []
-            if rows
-            else ["the files have no rows for it" if self._reads_files else "it is empty"]
-        )
-        if entry.is_frozen or self._connection.settings.freeze_years:
-            why.append(_why(entry, True, self._now, year))
-        return StreamYear(year, _status(entry), rows, "; ".join(why))
+        empty = "the files have no rows for it" if self._reads_files else "it is empty"
+        why, outlook = [] if rows else [empty], _why(entry, True, self._now, year)
+        if entry.is_frozen:
+            return StreamYear(year, "frozen", rows, "; ".join([*why, "two runs agreed"]), outlook)
+        why += [outlook] if self._connection.settings.freeze_years else []
+        return StreamYear(year, "open", rows, "; ".join(why))
 
     def _doubt(self, stream: str, year: int, is_frozen: bool) -> str | None:
         """Why a year with no rows is not known to be empty."""

@@ -1,13 +1,19 @@
 """Assets, checks and runs on a real Dagster instance."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import dagster as dg
 import pytest
+from dagster._core.execution.backfill import PartitionBackfill
+from filelock import FileLock
 
 from pdpp_pipeline.assets.building import build_definitions
 from pdpp_pipeline.assets.collection import Caller
 from pdpp_pipeline.assets.in_process import run_in_process
 from pdpp_pipeline.assets.instance import open_instance
+from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.runs.request import RunRequest
+from pdpp_pipeline.store.traces.store import traces_of
 from tests.support import INTEGER, done, eventually, record, skip, state, stream, whole_run, wire
 
 pytestmark = pytest.mark.filterwarnings(
@@ -16,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings(
 ITEMS, PLAIN, TRACE, SOURCE = (
     dg.AssetKey(["c", n]) for n in ("items", "plain", "_trace", "_source")
 )
+RANGE = {"start": "2019", "end": "2021"}
 ORDERS = [record(f"o{year}", n=1, at=f"{year}-06-01T00:00:00Z") for year in (2019, 2021)]
 
 
@@ -177,6 +184,53 @@ def test_sync_now_needs_no_partition(bench, source, instance):
         "succeeded",
     )
     assert check(instance, ITEMS, "records_accounted").passed
+
+    source.plays(b"{oops\n")
+    failed = job.execute_in_process(instance=instance, raise_on_error=False)
+    (trace,) = instance.get_asset_records([TRACE])
+    assert trace.asset_entry.last_run_id == failed.run_id  # By this the graph shows it red.
+    assert trace.asset_entry.last_materialization.run_id != failed.run_id
+
+
+def test_the_runs_of_one_backfill_share_one_login_and_fake_no_freshness(bench, source, instance):
+    source.plays(whole_run(*ORDERS))
+    definitions = build_definitions(bench.home)
+    backfill = PartitionBackfill.from_asset_partitions(
+        backfill_id="all",
+        asset_graph=definitions.resolve_asset_graph(),
+        partition_names=["2019", "2020", "2021"],
+        asset_selection=[TRACE, PLAIN, ITEMS],
+        backfill_timestamp=system_clock().timestamp(),
+        tags={},
+        dynamic_partitions_store=instance,
+        all_partitions=False,
+        title=None,
+        description=None,
+        run_config=None,
+    )
+    instance.add_backfill(backfill)
+    job, own = definitions.resolve_job_def("c_sync"), {"dagster/backfill": "all"}
+    years = {f"dagster/asset_partition_range_{end}": year for end, year in RANGE.items()}
+    first = job.execute_in_process(instance=instance, asset_selection=[TRACE, PLAIN], tags=own)
+    job.execute_in_process(instance=instance, asset_selection=[ITEMS], tags=own | years)
+    assert [len(start["scope"]["streams"]) for start in source.starts] == [2]
+    assert instance.get_materialized_partitions(ITEMS) == {"2019", "2020", "2021"}
+    assert instance.get_latest_materialization_event(TRACE).run_id == first.run_id
+    assert latest(instance, SOURCE) is None
+
+
+def test_the_connector_does_not_wait_for_dagster(bench, source):
+    source.plays(whole_run(*ORDERS))
+    with ThreadPoolExecutor(1) as thread:
+        with FileLock(bench.home.live / "dagster.lock"):
+            running = thread.submit(run, source)
+            eventually(lambda: any(t.notes().ending for t in traces_of(bench.home, "c")))
+        assert running.result().status == "succeeded"
+    with open_instance(bench.home) as instance:
+        (dagster_run,) = instance.get_runs()
+        assert (dagster_run.is_success, latest(instance, ITEMS)["inserted"]) == (True, 2)
+        assert "is recorded in" in str(instance.all_logs(dagster_run.run_id))
+    assert traces_of(bench.home, "c")[0].notes().dagster_run_id == dagster_run.run_id
 
 
 @pytest.mark.system
