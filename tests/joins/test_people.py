@@ -42,12 +42,17 @@ def test_evidence_joins(bench):
             ("Ada Quill", "ada.quill@two.example"),
             ("Ines Ruiz", "ines.ruiz@two.example"),
             ("Kit Moss", "km77@two.example"),
+            ("Uma Roy", "uma@work.example"),
+            *(("Gil Ames", address) for address in ("gil@ames.example", "gil@one.example")),
         ),
     )
     add_directory(bench).send(
         member("U1", "Bob Tan", "BOB@work.example"),
         member("V1", "Robert Tan", "bob@work.example", team="T2"),
         member("U2", "Inés Ruiz"),
+        member("U3", "Uma Roy"),
+        member("U4", "Al Day", "al@work.example"),
+        member("U5", "Robin Vale", "robin@work.example"),
         member("octocat", None, kind="github"),
         card("c", "Kit Moss", ["km77@two.example", "kit@three.example"], ["+1 (555) 010-2233"]),
     )
@@ -56,12 +61,15 @@ def test_evidence_joins(bench):
         ["12+octocat@users.noreply.github.com", "octocat"],
         ["U1", "V1", "bob+news@work.example", "bob@work.example"],
         ["U2", "ines.ruiz@two.example"],
+        ["U3", "uma@work.example"],
+        ["U4", "al@work.example"],
+        ["U5", "me+shop@home.example", "me@home.example", "robin@work.example"],
         ["ada.quill@two.example", "aquill@one.example"],
-        ["me+shop@home.example", "me@home.example", "robin@work.example"],
+        ["gil@ames.example", "gil@one.example"],
     ]
     query = "SELECT name FROM people JOIN identities ON id = person_id WHERE certainty = 'likely'"
-    assert sorted(bench.column(query)) == ["Ada Quill", "Inés Ruiz"]
-    assert bench.column("SELECT identity_count FROM people WHERE is_owner") == [3]
+    assert sorted(bench.column(query)) == ["Ada Quill", "Gil Ames", "Inés Ruiz", "Uma Roy"]
+    assert bench.column("SELECT identity_count FROM people WHERE is_owner") == [4]
 
 
 def test_doubts_join_no_one(bench):

@@ -33,7 +33,11 @@ def write_replies(path: Path, cast: Cast, calendar: Calendar) -> None:
         author = {"login": person.login, "id": 1000 + number, "type": "User"}
         comment = {"id": 7000 + number, "user": author, "body": answer, "html_url": page}
         base = {"ref": "main", "repo": {"id": 300, "full_name": _REPOSITORY}}
-        detail = {"merged_at": later, "base": base, "head": {"ref": f"change-{number}"}}
+        detail: dict[str, Any] = {
+            "merged_at": later,
+            "base": base,
+            "head": {"ref": f"change-{number}"},
+        }
         detail |= {"commits": 2, "additions": 40, "deletions": 9, "changed_files": 3}
         address = f"/repos/{_REPOSITORY}/pulls/{number}"
         replies |= {

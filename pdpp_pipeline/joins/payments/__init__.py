@@ -32,7 +32,7 @@ def _build(inputs: Inputs) -> Built:
 
 JOIN = Join(
     name="payments",
-    version=2,
+    version=3,
     meanings=MEANINGS,
     tables=_TABLES,
     descriptions={

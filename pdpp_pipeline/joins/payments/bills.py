@@ -1,4 +1,4 @@
-"""A shop's orders, and the bills that their lines could make up.
+"""A shop's orders, the bills that their lines could make up, and the charges that may pay them.
 
 A shop charges as it ships: for each parcel, each day's parcels, or several at once. A bill is a
 group of lines that one charge may have paid. Days are counted from 1970, and money out is negative.
@@ -52,6 +52,17 @@ class Order:
     @property
     def owed(self) -> int:
         return sum(line.amount for line in open_lines(self.items))
+
+
+class Charge(NamedTuple):
+    payment: int
+    account: int
+    day: int  # Of the purchase, where the bank gives it.
+    posted: int
+    amount: int
+    currency: str | None
+    is_digital: bool
+    text: str
 
 
 class Bill(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from duckdb import DuckDBPyConnection as Database
 
-from pdpp_pipeline.joins.model import Decision
+from pdpp_pipeline.joins.decisions import Decision
 from pdpp_pipeline.joins.payments.scratch import fetch, store
 from pdpp_pipeline.joins.payments.subjects import PER_ROW
 

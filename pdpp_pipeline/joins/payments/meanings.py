@@ -1,9 +1,10 @@
 """What a manifest can declare about a stream of money. docs/joins.md describes each role."""
 
-from pdpp_pipeline.joins.meanings import Meaning
+from pdpp_pipeline.joins.meanings import Meaning, RoleType
 
-_MONEY = {"currency": "text", "unit": "text", "sign": "text"}
-_TRANSACTION = {**_MONEY, **dict.fromkeys(("account", "description", "memo", "category"), "text")}
+_TRANSACTION: dict[str, RoleType] = dict.fromkeys(
+    ("currency", "unit", "sign", "account", "description", "memo", "category"), "text"
+)
 
 ORDER = Meaning(
     "order",

@@ -3,28 +3,24 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from operator import attrgetter
 from statistics import median_low
 from typing import NamedTuple
 
 from pdpp_pipeline.joins.payments import bills as billing
 from pdpp_pipeline.joins.payments.assignment import Delays, assign
-from pdpp_pipeline.joins.payments.bills import BY_DAY, EACH_ALONE, GROUPINGS, Bill, Order, grouped
+from pdpp_pipeline.joins.payments.bills import (
+    BY_DAY,
+    EACH_ALONE,
+    GROUPINGS,
+    Bill,
+    Charge,
+    Order,
+    grouped,
+)
 
 _CHARGE_DAYS, _REFUND_DAYS, _RETURN_DAYS = 8, 14, 120
 _TOO_CLOSE = 6  # A lead in score that stands for odds of under two to one.
 _UNLEARNT = {False: Delays(Counter(), 1), True: Delays(Counter(), 0)}  # By `Bill.is_listed`.
-
-
-class Charge(NamedTuple):
-    payment: int
-    account: int
-    day: int  # Of the purchase, where the bank gives it.
-    posted: int
-    amount: int
-    currency: str | None
-    is_digital: bool
-    text: str
 
 
 class Link(NamedTuple):
@@ -34,7 +30,6 @@ class Link(NamedTuple):
     reason: str
 
 
-_DAY = attrgetter("day")
 _Candidates = Callable[[Bill], list[Charge]]
 
 
@@ -51,7 +46,7 @@ class Shop:
         self._accounts_of_card = dict(accounts_of_card)
         self._kept_apart = kept_apart
         self._by_amount: dict[int, list[Charge]] = defaultdict(list)
-        for charge in sorted(self.unlinked.values(), key=_DAY):
+        for charge in sorted(self.unlinked.values(), key=BY_DAY):
             self._by_amount[charge.amount].append(charge)
         self._delays: dict[tuple[int, bool, bool], Delays] = {}
         self._midnight = 0
@@ -157,7 +152,7 @@ class Shop:
 
     def _pair_vouchers(self, orders: list[Order]) -> None:
         """What a gift card leaves to pay is unknown, so any smaller charge on the day may be it."""
-        by_day = sorted(self.unlinked.values(), key=_DAY)
+        by_day = sorted(self.unlinked.values(), key=BY_DAY)
 
         def candidates(bill: Bill) -> list[Charge]:
             near = _between(by_day, max(bill.day - 2, bill.orders[0].day - 1), bill.day + 6)
@@ -253,7 +248,7 @@ class Shop:
 
 
 def _between(by_day: list[Charge], first: int, last: int) -> list[Charge]:
-    return by_day[bisect_left(by_day, first, key=_DAY) : bisect_right(by_day, last, key=_DAY)]
+    return by_day[bisect_left(by_day, first, key=BY_DAY) : bisect_right(by_day, last, key=BY_DAY)]
 
 
 def _habit(bill: Bill, charge: Charge) -> tuple[int, bool, bool]:

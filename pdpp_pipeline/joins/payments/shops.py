@@ -8,8 +8,8 @@ from functools import cache
 from duckdb import DuckDBPyConnection as Database
 from duckdb import InvalidInputException
 
-from pdpp_pipeline.joins.payments.bills import Line, Order, open_lines
-from pdpp_pipeline.joins.payments.orders import Charge, Shop
+from pdpp_pipeline.joins.payments.bills import Charge, Line, Order, open_lines
+from pdpp_pipeline.joins.payments.orders import Shop
 from pdpp_pipeline.joins.payments.scratch import append, fetch, store
 
 _ORDERS = """

@@ -59,7 +59,7 @@ def _build(inputs: Inputs) -> Built:
 
 JOIN = Join(
     name="people",
-    version=2,
+    version=3,
     meanings=(EVENT, ACCOUNT, CONTACT),
     tables={"people": _PEOPLE, "identities": _IDENTITIES},
     descriptions={

@@ -81,6 +81,10 @@ class Identity:
     def handle(self) -> str:
         return self.value.rpartition("@")[0] if self.kind == EMAIL else self.value
 
+    @property
+    def domain(self) -> str | None:
+        return self.value.rpartition("@")[2] if self.kind == EMAIL else None
+
     @cached_property
     def names(self) -> list[Name]:
         """Its full names, the commonest first."""
@@ -91,7 +95,11 @@ class Identity:
         return []
 
     def spelling_of(self, name: Name) -> Spelling:
-        return Spelling.NONE if self.kind in (PHONE, CARD) else name.spelling_in(self.handle)
+        if self.kind in (PHONE, CARD):
+            return Spelling.NONE
+        spelling = name.spelling_in(self.handle)
+        has_own_domain = self.domain and self.domain.split(".")[0].endswith(name.family)
+        return Spelling.FULLY if spelling and has_own_domain else spelling
 
     @cached_property
     def is_shared(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from pdpp_pipeline.joins.decisions import Decision
 from pdpp_pipeline.joins.model import Inputs
 from pdpp_pipeline.joins.people.evidence import CARD, Activity, Identity
-from pdpp_pipeline.joins.people.linking import Group, Link
+from pdpp_pipeline.joins.people.groups import Group, Link
 from pdpp_pipeline.joins.people.names import full_name, is_relayed, tidied
 from pdpp_pipeline.joins.timeline import OWNER
 
