@@ -25,6 +25,8 @@ def look(entry: Entry) -> Sign | None:
     form = _form_of(entry, start)
     if form in layout.OTHER_FORMATS:
         return Sign(problem=f'it is {form.name}. Ask Amazon for the export "Your Orders".')
+    if form is None and layout.must_be_read(entry.base_name):
+        return Sign(problem="it lacks one of Amazon's columns. Use the file as it was downloaded.")
     if form not in _ORDER_FORMS:
         return None
     orders = set(_ORDER_ID.findall(entry.text().read(_SAMPLE_CHARS)))

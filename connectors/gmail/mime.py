@@ -1,7 +1,8 @@
 """The parts of a message, as ranges of its bytes.
 
 The standard parser makes a string of every line of every attachment, and gives back neither the
-encoded size of a part nor the exact bytes of an attached message.
+encoded size of a part nor the exact bytes of an attached message. `fast-mail-parser` gives
+no encoded size and no part number either.
 """
 
 import base64

@@ -12,28 +12,38 @@ _SNIPPET_CHARACTERS = 200
 _UNQUOTED_LINE = re.compile(r"^[ \t]*+[^>\n].*", re.MULTILINE)
 
 
+class UnknownPart(NamedTuple):
+    path: str
+    media_type: str
+    text: str | None
+
+
 class Content(NamedTuple):
     """What the bytes say. Labels, flags and the thread come from beside them."""
 
     message: Json
     body: Json
-    attachments: list[tuple[Json, Part]]
+    attachments: list[tuple[Json, bytes | None]]  # With its content, if that was asked for.
     left_out: list[str]  # A reason for each such part.
-    unrecognised: list[Part]
+    unrecognised: list[UnknownPart]
 
 
-def read_content(key: str, received_at: str, raw: bytes) -> Content:
+def read_content(key: str, received_at: str, raw: bytes, *, with_files: bool = False) -> Content:
     headers, leaves = parse(raw)
     parts = Parts(leaves)
     link = {"message_id": key, "message_received_at": received_at}
-    attached = [(_attachment(key, part) | link, part) for part in parts.attached]
+    attached = [
+        (_attachment(key, part) | link, part.content() if with_files else None)
+        for part in parts.attached
+    ]
     body = body_record(key, headers, parts) | link
     message = _message(key, headers) | {
         "size_bytes": len(raw),
         "has_attachments": bool(attached),
         "snippet": _snippet(body["body_text"] or ""),
     }
-    return Content(message, body, attached, parts.left_out, parts.unrecognised)
+    unknown = [UnknownPart(p.path, p.media_type, p.as_text()) for p in parts.unrecognised]
+    return Content(message, body, attached, parts.left_out, unknown)
 
 
 def _message(key: str, headers: Headers) -> Json:

@@ -13,7 +13,7 @@ import msgspec
 from ..kit import Index, Json, Rows, Total, encode
 from ..kit.shapes import plain_name
 from .labels import IMAP, OUTSIDE_ALL_MAIL, UNKNOWN, Filing, label_record, system_role
-from .records import read_content, thread_record
+from .records import Content, read_content, thread_record
 from .snapshots import Snapshots
 
 SCHEMA = """
@@ -71,31 +71,35 @@ class Store:
             self._run.options["store_attachments"] and self._run.wants("attachments")
         )
 
-    def add_content(self, key: str, received_at: str, raw: bytes, file: str, place: str) -> None:
-        """Extract the message, unless that is done. Of copies that differ, the longest wins."""
-        copy = f"{len(raw):010} {zlib.crc32(raw):08x}"
+    def lacks_content(self, key: str, raw: bytes) -> bool:
+        """Whether the message is still to be extracted. Of copies that differ, the longest wins."""
         query = "SELECT copy, lacks_blobs FROM mail WHERE id = ? AND version = ?"
         known = self._db.execute(query, (key, self.version)).fetchone()
         # Blobs are taken from any copy, as the one that won may be gone for good.
-        if known and copy <= known[0] and not (known[1] and self.stores_blobs):
-            return
-        content = read_content(key, received_at, raw)
+        return not known or _copy_mark(raw) > known[0] or bool(known[1] and self.stores_blobs)
+
+    def add_content(self, key: str, received_at: str, raw: bytes, file: str, place: str) -> None:
+        if self.lacks_content(key, raw):
+            content = read_content(key, received_at, raw, with_files=self.stores_blobs)
+            self.put_content(key, raw, content, file, place)
+
+    def put_content(self, key: str, raw: bytes, content: Content, file: str, place: str) -> None:
         for reason in content.left_out:
             self._run.left_out("message_bodies", reason)
         reading = self._unrecognised.reading(f"message {key}", file)
         for part in content.unrecognised:
             where, row = f"{place}, part {part.path}", ("messages", content.message)
-            reading.keep(f"MIME part {plain_name(part.media_type)}", part.as_text(), where, row)
+            reading.keep(f"MIME part {plain_name(part.media_type)}", part.text, where, row)
         attachments = []
-        for record, part in content.attachments:
-            if self.stores_blobs and self._run.streams["attachments"].admits_key(record["id"]):
-                record |= self._upload(record, part.content())
+        for record, data in content.attachments:
+            if data is not None and self._run.streams["attachments"].admits_key(record["id"]):
+                record |= self._upload(record, data)
             attachments.append(record)
         self._rows.put("message_bodies", content.body, family=key)
         self._rows.replace("attachments", key, attachments)
         parts = encode([record["id"] for record in attachments])
         lacks_blobs = any(record["blob_ref"] is None for record in attachments)
-        self._db.execute(_CONTENT, (key, self.version, copy, parts, lacks_blobs))
+        self._db.execute(_CONTENT, (key, self.version, _copy_mark(raw), parts, lacks_blobs))
         insert = "INSERT OR REPLACE INTO envelopes VALUES (?, ?)"
         self._db.execute(insert, (key, encode(content.message)))
 
@@ -185,6 +189,10 @@ class Store:
             Total("attachments", attachments, label="attached parts of the messages"),
         ):
             self._rows.total(total)
+
+
+def _copy_mark(raw: bytes) -> str:
+    return f"{len(raw):010} {zlib.crc32(raw):08x}"
 
 
 def _filing_in_force(takeout: bytes | None, imap: bytes | None, removed: bool) -> bytes | None:

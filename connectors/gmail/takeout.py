@@ -12,6 +12,7 @@ from . import mbox
 from .contacts import is_vcard, read_contacts
 from .labels import Filing, language_of
 from .mime import Headers, Unreadable
+from .second_process import Extractor, Outcome
 from .store import Store
 from .user_settings import category_of, read_settings
 
@@ -115,19 +116,43 @@ class _Reader:
         self._modified = max(self._modified, entry.modified)
         self._newest = max(self._newest, _export_time(entry.name) or "")
         reported, count = time.monotonic(), 0
-        for chunk in mbox.chunks(entry):
-            count = chunk.number
+        with Extractor(with_files=self._store.stores_blobs) as extractor:
             try:
-                self._add(mbox.read_message(chunk), entry.name, f"message {chunk.number}")
-            except Unreadable as fault:
-                self._gap(entry, chunk, fault)
-            if time.monotonic() - reported > _SECONDS_PER_PROGRESS:
-                reported = time.monotonic()
-                self._run.progress(f"Reading {entry.name}", stream="messages", count=count)
+                for chunk in mbox.chunks(entry):
+                    count = chunk.number
+                    self._read_chunk(entry, chunk, extractor)
+                    if time.monotonic() - reported > _SECONDS_PER_PROGRESS:
+                        reported = time.monotonic()
+                        self._run.progress(f"Reading {entry.name}", stream="messages", count=count)
+            except InputError:
+                extractor.finish()  # What precedes a cut is sound.
+                raise
+            extractor.finish()
         self._run.progress(f"Read {entry.name}", stream="messages", count=count, total=count)
 
-    def _add(self, message: mbox.Message, file: str, place: str) -> None:
-        self._store.add_content(message.id, message.received_at, message.raw, file, place)
+    def _read_chunk(self, entry: Entry, chunk: mbox.Chunk, extractor: Extractor) -> None:
+        try:
+            message = mbox.read_message(chunk)
+        except Unreadable as fault:
+            self._gap(entry, chunk, fault)
+            return
+
+        def store(content: Outcome) -> None:
+            # Another copy of it may have been stored while it waited.
+            if self._store.lacks_content(message.id, message.raw):
+                if isinstance(content, Unreadable):
+                    self._gap(entry, chunk, content)
+                    return
+                place = f"message {chunk.number}"
+                self._store.put_content(message.id, message.raw, content, entry.name, place)
+            self._add(message)
+
+        if self._store.lacks_content(message.id, message.raw):
+            extractor.add(message, store)
+        else:
+            self._add(message)
+
+    def _add(self, message: mbox.Message) -> None:
         self._label_names.update(message.labels)
         self._newest = max(self._newest, message.received_at)
         filing = encode([message.thread_id, message.received_at, message.labels])

@@ -25,6 +25,7 @@ _GLANCE = Limits(free_bytes=16 << 20, expansion=0)
 _GLANCE_MEMBERS = 200
 _GLANCE_SECONDS = 120
 _BEGINNING_BYTES = 8192
+_STRAY_NULS = 4
 _MEDIA_OR_PROGRAM = re.compile(
     r"(?i)\.(jpe?g|png|gif|webp|heic|svg|ico|mp[34]|m4a|mov|wav|ttf|otf|woff2?|class|jar|dll|exe|so"
     r"|dylib|pyc?|[cm]?js|ts|map|css|x?html?|xml|rels|c|h|cpp|java|go|rs)$"
@@ -77,7 +78,7 @@ class Recogniser:
 def beginning(entry: Entry) -> str:
     """The first lines of a text file, and nothing of any other."""
     head = entry.head[:_BEGINNING_BYTES]
-    is_binary = b"\0" in head and json.detect_encoding(head) == "utf-8"
+    is_binary = head.count(0) > _STRAY_NULS and json.detect_encoding(head) == "utf-8"
     return "" if is_binary else decode_text(head)
 
 

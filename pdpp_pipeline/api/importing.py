@@ -104,7 +104,7 @@ def _carry_out(plan: Plan, owner: Owner, imported: Imported) -> None:
             break
         synced = imported.synced[connection.name] = owner.sync(connection)
         for path in () if synced.run.failed else note_landed(connection):
-            imported.notes.append(f"{path} changed or went before it was read. Import it again.")
+            imported.notes.append(f"{path} has changed or gone, maybe unread. Import it again.")
     for holder in holders:
         with open_ledger(plan.home, holder.name) as ledger:
             gaps = open_gaps(ledger)

@@ -404,3 +404,26 @@ def test_broken_contacts_and_settings_are_reported(synced):
     assert mail.row("contacts") and "No colon here" in mail.row("unrecognised")["value"]
     synced({"a.vcf": good + good[:18]}, fails="cut_off_input")
     synced({"User Settings/Filters.json": ""}, fails="cut_off_input")
+
+
+def test_the_second_process_gives_the_rows_that_the_first_would(connect, tmp_path):
+    def filler(number):
+        head = b"From %d@xxx Mon May 26 20:18:05 +0000 2025\r\nSubject: filler\r\n\r\n" % number
+        return head + (b"x" * 998 + b"\r\n") * 600 + b"\r\n"
+
+    nested = b"Content-Type: multipart/mixed; boundary=%d\r\n\r\n--%d\r\n"
+    too_deep = filler(99).partition(b"Subject")[0] + b"".join(nested % (n, n) for n in range(120))
+    ours = MBOX + too_deep + b"\r\n" + ENTRIES[0]
+    large = b"".join([*map(filler, range(1, 9)), ours, filler(9), filler(10)[:-9]])
+    write(tmp_path, {"small.mbox": ours, "large.mbox": large})
+    alone = connect("gmail", path=tmp_path / "small.mbox", store_attachments=True)
+    helped = connect("gmail", path=tmp_path / "large.mbox", store_attachments=True)
+    alone.sync()
+    helped.sync(fails="cut_off_input")
+
+    for stream in "messages", "message_bodies", "attachments":
+        assert alone.lake[stream].items() <= helped.lake[stream].items()
+    assert len(helped.lake["messages"]) == len(alone.lake["messages"]) + 9
+    assert alone.blob_server.blobs == helped.blob_server.blobs != {}
+    reasons = [[gap["reason"] for gap in mail.gaps] for mail in (alone, helped)]
+    assert reasons == [["malformed_message"], ["malformed_message", "cut_off_input"]]

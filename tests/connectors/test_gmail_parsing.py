@@ -23,7 +23,7 @@ SEPARATOR = b"From %d@xxx Mon May 05 10:00:00 +0000 2025\r\n"
 
 
 def read(raw):
-    return read_content("1", "2025-01-01T00:00:00.000Z", raw)
+    return read_content("1", "2025-01-01T00:00:00.000Z", raw, with_files=True)
 
 
 def split(content, step=1 << 20, limit=1 << 20):
@@ -261,7 +261,7 @@ def test_what_the_standard_library_writes_is_read_back():
             message.add_attachment(data, "application", "pdf", filename=name)
         content = read(message.as_bytes())
         assert (content.message["subject"], content.body["body_text"]) == (subject, text)
-        assert [(one["filename"], part.content()) for one, part in content.attachments] == files
+        assert [(one["filename"], file) for one, file in content.attachments] == files
 
 
 def test_damage_anywhere_still_gives_a_record():
@@ -276,7 +276,7 @@ def test_damage_anywhere_still_gives_a_record():
         content = read(bytes(raw))
         assert content.message["size_bytes"] == len(raw)
         assert encode([content.message, content.body, [one for one, _ in content.attachments]])
-        assert all(len(part.content()) <= len(raw) for _, part in content.attachments)
+        assert all(len(file) <= len(raw) for _, file in content.attachments)
 
 
 def test_an_mbox_splits_the_same_in_blocks_of_any_size():

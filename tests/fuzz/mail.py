@@ -80,14 +80,14 @@ def check_mbox(data, rng, folder):
 
 def check_mail(data, *_):
     try:
-        content = read_content("1", "2025-01-01T00:00:00.000Z", data)
+        content = read_content("1", "2025-01-01T00:00:00.000Z", data, with_files=True)
     except Unreadable:
         return
     assert json.loads(encode(content.message))["size_bytes"] == len(data)
     validator("gmail", "message_bodies").validate(json.loads(encode(content.body)))
-    for record, part in content.attachments:
+    for record, file in content.attachments:
         validator("gmail", "attachments").validate(json.loads(encode(record)))
-        assert len(part.content()) <= record["size_bytes"]
+        assert len(file) <= record["size_bytes"]
     assert len({record["id"] for record, _ in content.attachments}) == len(content.attachments)
     assert sum(record["size_bytes"] for record, _ in content.attachments) <= len(data)
 

@@ -2,7 +2,6 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
@@ -39,15 +38,15 @@ def record(plan: Plan, holder: Holder) -> Connection:
     return connection
 
 
-def note_landed(connection: Connection) -> Iterator[str]:
-    """After a sync that did not fail. Yields the paths that it cannot have read whole."""
+def note_landed(connection: Connection) -> list[str]:
+    """After a sync that did not fail. Returns the paths that it may have missed, and drops them."""
     with locked(connection.home, connection.name):
         entries = read_imports(connection.home, connection.name)
         waiting = [entry for entry in entries if not entry.has_landed]
         for entry in waiting:
             entry.has_landed = entry.is_unchanged
-        write_imports(connection.home, connection.name, entries)
-    return (entry.path for entry in waiting if not entry.has_landed)
+        write_imports(connection.home, connection.name, [e for e in entries if e.has_landed])
+    return [entry.path for entry in waiting if not entry.has_landed]
 
 
 def _configured(plan: Plan, holder: Holder) -> Connection:
