@@ -130,4 +130,5 @@ def _described(step: Step) -> FoundExport:
 
 
 def _several(paths: _Path | Iterable[_Path]) -> list[str]:
-    return list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    return [os.fspath(path) for path in listed]

@@ -1,6 +1,7 @@
 """`pdpp add` and `pdpp set`."""
 
 import json
+import os
 from typing import Any
 
 import click
@@ -103,7 +104,7 @@ def add(
         say(f"Stored {secret} in {place}.")
     for note in added.notes:
         tell(f"Note: {note}")
-    say(f"Added {name} to {located_home().config}. Next: pdpp sync {name}")
+    say(f"Added {name} to {located_home().config}. {_next_step(name)}")
 
 
 @click.command("set")
@@ -127,7 +128,22 @@ def set_(name: str, values: tuple[str, ...], unset: tuple[str, ...]) -> None:
         say(f"Stored {secret} in {place}.")
     for note in changed.notes:
         tell(f"Note: {note}")
-    say(f"Changed {', '.join([*given, *unset])} of {name}. Next: pdpp sync {name}")
+    say(f"Changed {', '.join([*given, *unset])} of {name}. {_next_step(name)}")
+
+
+def _next_step(name: str) -> str:
+    from pdpp_pipeline.home.settings.access import TokenLogin, login_of
+    from pdpp_pipeline.runs.process.launch import browser_profile
+
+    connection = named_connection(name)
+    settings, login = connection.settings, login_of(connection.manifest)
+    if isinstance(login, TokenLogin):
+        given = {*settings.secrets, *settings.env, *settings.from_env, *os.environ}
+        needs_login = login.secret not in given
+    else:
+        has_browser = "browser_automation" in connection.manifest.requirements.bindings
+        needs_login = bool(login) and has_browser and not browser_profile(connection).exists()
+    return f"Next: {f'pdpp login {name}, then ' if needs_login else ''}pdpp sync {name}"
 
 
 def _show_options(name: str) -> None:

@@ -16,7 +16,7 @@ from pdpp_pipeline.operations.importing.asking import Connector
 
 
 def importing_connectors(home: Home, bundles: Iterable[str]) -> tuple[list[Connector], list[str]]:
-    """Also notes on the connections that cannot be loaded. `bundles` are further folders."""
+    """With notes on the connections that cannot be loaded. `bundles` are further folders."""
     found: dict[str | None, Connector] = {}
     named = [str(bundle_folder(bundle, Path.cwd()).resolve()) for bundle in bundles]
     built_in = {str(bundle_folder(key, home.root).resolve()): key for key in built_in_keys()}

@@ -43,7 +43,7 @@ class Step:
     @property
     def account(self) -> str | None:
         if self.export is None:
-            return self.earlier and (self.earlier.folder or self.earlier.account)
+            return (self.earlier.folder or self.earlier.account) if self.earlier else None
         identity = self.export.identity
         return self.export.folder or identity.account_name or identity.account
 
