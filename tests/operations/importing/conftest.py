@@ -8,7 +8,10 @@ from pdpp_pipeline.home.settings.connection import BUILT_IN, load_connection
 from pdpp_pipeline.operations.importing import connectors
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
-from tests.connectors.harness import write
+
+pytest.register_assert_rewrite("tests.connectors.harness")
+
+from tests.connectors.harness import write  # noqa: E402
 
 
 def fixture(name):
