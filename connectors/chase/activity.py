@@ -32,6 +32,7 @@ _OLD_CHECKING = tables.Form(
 SILENT_LIMIT = 1000  # Where Chase is said to cut a download short.
 FORMS = (_CARD, _OLD_CARD, _CHECKING, _OLD_CHECKING)
 _DETAILS = ("", "debit", "credit", "dslip", "check")  # They repeat the sign and the type.
+_GROUPED = re.compile(r"\d{1,3}([,.'\s]\d{3})+")  # A spreadsheet took it for an amount.
 _NAME = re.compile(r"Chase(\d{4})_Activity(?:_?(\d{8})_(\d{8}))?(?:_?(\d{8}))?", re.IGNORECASE)
 
 
@@ -120,6 +121,8 @@ def _bank_line(table: tables.Table, row: Cells, posted: str) -> Line:
     if table.form is _CHECKING and kind not in _DETAILS:
         row.unrecognised("Details")
     slip = row["Check or Slip #"].removesuffix(".0")
+    if _GROUPED.fullmatch(slip):
+        slip = re.sub(r"\D", "", slip)
     if slip and not (is_check or slip.isdigit()):  # A deposit slip's number is left out.
         row.unrecognised("Check or Slip #")
     number = slip.lstrip("0") if is_check else None

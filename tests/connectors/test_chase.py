@@ -226,3 +226,9 @@ def test_public_files_of_chase_and_of_other_dialects(connect):
     assert found == {(7, 124927), (3, 50550), (1, -550), (3, -34527), (0, 0), (1, -1685)}
     assert figures(bank, currency="AUD") == (2, -2235)
     assert bank.row("accounts", id="9200")["balance_as_of"] == "2012-06-03T20:32:20Z"
+
+
+def test_a_check_number_that_a_spreadsheet_grouped_is_plain(connect, tmp_path):
+    bank = connect("chase", path=write(tmp_path, {NAME: CHECKING.replace(",1042,", ',"1,042",')}))
+    bank.sync()
+    assert bank.row("transactions", amount=-12000)["check_number"] == "1042"
