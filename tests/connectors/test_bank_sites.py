@@ -153,8 +153,7 @@ def test_usaa_outlasts_throttling_and_a_challenge_and_names_what_changed(connect
     site.fail("GET /my/checking", Reply("Slow down", 429), times=1)
     site.fail("GET /document", Reply.redirect("/challenge"), times=1)
     site.fail("GET /challenge", Reply("Who are you?"))
-    site.fail("GET /my/inbox", framed("<ul><li>A message</li></ul>"))
-    bank = connect_live("usaa", site, window=True, timeout_seconds=5)
+    bank = connect_live("usaa", site, window=True)
 
     def shift_the_rows(prompt):
         site.accounts[0].statements.reverse()
@@ -162,5 +161,11 @@ def test_usaa_outlasts_throttling_and_a_challenge_and_names_what_changed(connect
 
     bank.sync(answer=shift_the_rows)
     assert (landed(bank), bank.counts()["statements"]) == (posted(site), 2)
-    assert reasons(bank) == [("inbox_messages", "selector_missing")]
+
+    site.fail("GET /my/inbox", framed("<ul><li>A message</li></ul>"))
+    bank.sync(scope=[{"name": "inbox_messages"}], timeout_seconds=6)
+    assert (reasons(bank), len(bank.rows("inbox_messages"))) == (
+        [("inbox_messages", "selector_missing")],
+        1,
+    )
     assert "table (table)" in bank.gaps[0]["message"]
