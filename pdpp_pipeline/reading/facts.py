@@ -5,8 +5,8 @@ file is mapped into memory, and is made anew when a table behind it has changed.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pdpp_pipeline.home.durable import move_into_place
@@ -32,7 +33,17 @@ from pdpp_pipeline.store.lake import duck
 
 FACTS_VERSION = 1
 _ROWS_A_BATCH = 32_768
-_INDEXED = pa.schema({"id": pa.int64(), "key": pa.string()})
+_INDEXED = pa.schema({"id": pa.int32(), "key": pa.string()})
+# A process may also hold the model and the vectors. Only very long rows need the larger limit.
+_USUAL_MEMORY, _MOST_MEMORY = "80MB", "2GB"
+_FLAT: dict[str, Any] = {
+    "threads": 1,
+    "enable_external_file_cache": False,
+    "preserve_insertion_order": False,
+    "read_ahead_depth": 0,
+    "allocator_flush_threshold": "8MB",
+    "allocator_bulk_deallocation_flush_threshold": "8MB",
+}
 Mask = NDArray[np.bool_]
 Places = NDArray[np.intp]  # Rows, by their place in the facts.
 
@@ -44,7 +55,7 @@ class Facts:
     table: pa.Table
 
     @cached_property
-    def ids(self) -> NDArray[np.int64]:
+    def ids(self) -> NDArray[np.int32]:
         """Each row's id in the word index."""
         return np.asarray(self.table["id"].to_numpy())
 
@@ -53,6 +64,11 @@ class Facts:
         places = np.zeros(self.ids.max(initial=0) + 1, np.intp)
         places[self.ids] = np.arange(len(self.ids))
         return places
+
+    def places_of(self, ids: list[int]) -> dict[int, int]:
+        """For a few ids, without the memory that `place_of_id` takes."""
+        places = pc.indices_nonzero(pc.is_in(self.table["id"], pa.array(ids, pa.int32())))
+        return {self.table["id"][place].as_py(): place for place in places.to_pylist()}
 
     def row(self, place: int) -> dict[str, Any]:
         return dict(self.table.slice(place, 1).to_pylist()[0])
@@ -88,7 +104,7 @@ def facts_of(index: StreamIndex, db: sqlite3.Connection, sources: list[Source]) 
     def query(database: duckdb.DuckDBPyConnection) -> str:
         """One join at a time, since several at once do not fit in flat memory."""
         events = events_of(event).select(duck.parquet) if event else NO_EVENTS
-        database.execute("CREATE TABLE indexed (id BIGINT, key VARCHAR)")
+        database.execute("CREATE TABLE indexed (id INTEGER, key VARCHAR)")
         cursor = db.execute("SELECT id, key FROM records")
         while rows := cursor.fetchmany(_ROWS_A_BATCH):
             batch = pa.record_batch(list(zip(*rows, strict=True)), _INDEXED)
@@ -117,7 +133,7 @@ def facts_of(index: StreamIndex, db: sqlite3.Connection, sources: list[Source]) 
 
     file = index.path.stat()  # Its ids are others each time that it is made.
     behind = [source.stamp() for source in (event, *attaching) if source]
-    stamp = digest(FACTS_VERSION, index.stamp(), file.st_mtime_ns, file.st_size, own, behind)
+    stamp = digest(FACTS_VERSION, index.stamp(), file.st_size, file.st_mtime_ns, own, behind)
     return Facts(index, stamp, derived_table(index, "facts", stamp, query))
 
 
@@ -131,20 +147,23 @@ def derived_table(
     for older in path.parent.glob(f"{index.path.stem}.{name}.*"):
         older.unlink()
     draft = path.with_suffix(".draft")
-    with spilling(index) as database:
-        batches = database.sql(query(database)).to_arrow_reader(_ROWS_A_BATCH)
-        with draft.open("wb") as file, pa.ipc.new_file(file, batches.schema) as writer:
-            for batch in batches:
-                writer.write_batch(batch)
+
+    def write(memory_limit: str) -> None:
+        spill = str(path.with_name(".spill"))  # Where `forget` removes what a crash left.
+        with duck.connect(_FLAT | {"memory_limit": memory_limit, "temp_directory": spill}) as db:
+            batches = db.sql(query(db)).to_arrow_reader(_ROWS_A_BATCH)
+            with draft.open("wb") as file, pa.ipc.new_file(file, batches.schema) as writer:
+                for batch in batches:
+                    writer.write_batch(batch)
+
+    with reading_of(index.stream):
+        try:
+            write(_USUAL_MEMORY)
+        except duckdb.OutOfMemoryException:
+            write(_MOST_MEMORY)
+    duck.give_back_memory()
     move_into_place(draft, path)
     return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-
-
-@contextmanager
-def spilling(index: StreamIndex) -> Iterator[duckdb.DuckDBPyConnection]:
-    """In flat memory. It spills where `forget` removes what a crash left, and needs the lock."""
-    with reading_of(index.stream), duck.scratch(index.path.with_name(".spill")) as database:
-        yield database
 
 
 def _event_of(stream: StoredStream, sources: list[Source]) -> tuple[Source | None, str]:

@@ -27,7 +27,7 @@ _RANKED = """
 @dataclass(frozen=True)
 class _Row:
     facts: Facts
-    id: int
+    place: int
     text: str
     is_repeat: bool  # A better row of its stream has the same text.
 
@@ -55,7 +55,7 @@ def best(request: Request, query: Query) -> list[Match]:
         for repeats in (False, True)
     )
     return [
-        Match(row.facts, int(row.facts.place_of_id[row.id]), query.snippet(row.text))
+        Match(row.facts, row.place, query.snippet(row.text))
         for row in islice(chain.from_iterable(merged), request.limit)
     ]
 
@@ -70,15 +70,16 @@ def _ranked(
     ranked = _RANKED.format(allowed=facts.match_condition(db, request.allowed(facts)))
     # The journal knows of a forgotten record before the table does.
     forgotten = Forgotten.of(stream.connection.home, stream.connection.name)
-    rows: list[_Row] = []
+    rows: list[tuple[int, str, bool]] = []
     texts: set[str] = set()
     with closing(db.execute(ranked, (query.fts5, max(_RANKED_MATCHES, request.limit)))) as ids:
         for (number,) in ids:
             ((key, text),) = db.execute("SELECT key, text FROM records WHERE id = ?", [number])
             has_room = text not in texts or len(rows) - len(texts) < request.limit
             if has_room and not forgotten.covers(stream.name, key):
-                rows.append(_Row(facts, number, text, text in texts))
+                rows.append((number, text, text in texts))
                 texts.add(text)
             if len(texts) == request.limit:
                 break
-    return rows
+    places = facts.places_of([number for number, _, _ in rows])
+    return [_Row(facts, places[number], text, is_repeat) for number, text, is_repeat in rows]

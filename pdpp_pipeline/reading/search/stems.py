@@ -1,6 +1,6 @@
 """A question's words in all their English forms, and the rows of a word index that have them.
 
-The index holds words as they are written, so forms are looked up in its vocabulary.
+The index holds words as they are written, so the forms of a word are spelled out for it.
 """
 
 import sqlite3
@@ -20,9 +20,8 @@ _FUNCTION_WORDS = """
     whose why will with would you your"""
 _IGNORED = frozenset(_FUNCTION_WORDS.split())
 _MOST_WORDS = 32
-_SHORTEST_ROOT = 3
 _LONGEST_POSTINGS = 50_000  # Of a word in a stream: the rows that were indexed last.
-_VOCABULARY = "CREATE VIRTUAL TABLE IF NOT EXISTS temp.vocabulary USING fts5vocab(main, words, row)"
+_ENDINGS = "s es ed ing ings e er y ies ied ly al ion ions ation ations ive ment ful ness ity"
 
 
 @dataclass(frozen=True)
@@ -54,13 +53,12 @@ class Question:
         self, db: sqlite3.Connection, facts: Facts, allowed: Mask | None
     ) -> list[Postings]:
         """One for each of the words, among the allowed rows."""
-        db.execute(_VOCABULARY)
         query = f"""SELECT coalesce(group_concat(rowid), '') FROM (
             SELECT rowid FROM words WHERE words MATCH ? AND {facts.match_condition(db, allowed)}
             ORDER BY rowid DESC LIMIT {_LONGEST_POSTINGS})"""
         found = []
         for stem, word in self.words.items():
-            any_form = " OR ".join(f'"{form}"' for form in _forms(db, stem, word))
+            any_form = " OR ".join(f'"{form}"' for form in _forms(stem, word))
             ((listed,),) = db.execute(query, [any_form])  # As one text, which is far quicker.
             ids = np.fromstring(listed, np.int64, sep=",")
             share_read = np.mean(facts.ids >= ids.min()) if len(ids) == _LONGEST_POSTINGS else 1
@@ -68,15 +66,11 @@ class Question:
         return found
 
 
-def _forms(db: sqlite3.Connection, stem: str, word: str) -> set[str]:
-    root = stem if word.startswith(stem) else stem[:-1]  # That of "happy" is "happi".
-    if len(root) < _SHORTEST_ROOT:
-        return {word}
-    if len(root) > _SHORTEST_ROOT and root[-1] in "eiy":  # bake and baking; city and cities.
-        root = root[:-1]
-    query = "SELECT term FROM vocabulary WHERE term BETWEEN ? AND ?"
-    alike = [term for (term,) in db.execute(query, (root, f"{root}\U0010ffff"))]
-    return {word} | {w for w, own in zip(alike, _stems(alike), strict=True) if own == stem}
+def _forms(stem: str, word: str) -> list[str]:
+    """Some are no words, and match nothing."""
+    roots = stem, stem[:-1], stem + stem[-1]  # For "baking" from "bake", "running" from "run".
+    built = sorted({stem, word} | {root + end for root in roots for end in _ENDINGS.split()})
+    return [form for form, own in zip(built, _stems(built), strict=True) if own == stem]
 
 
 def _stems(words: list[str]) -> list[str]:
