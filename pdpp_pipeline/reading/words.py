@@ -3,13 +3,13 @@
 FTS5's own folding knows only Latin accents, so it is given text that is already folded.
 """
 
+import codecs
 import re
 import unicodedata
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _LETTER = r"[a-z0-9\x80-\U0010ffff]"  # What FTS5's `ascii` tokenizer keeps together.
 _BETWEEN = r"[\x00-/:-`{-\x7f]+"
 _ACCENTS = re.compile(
@@ -42,18 +42,25 @@ class _Folding(dict[int, str]):
                 else part
                 for part in _ACCENTS.sub("", plain).translate(_STROKES)
             )
-        self[code] = folded
-        return folded
+        self[code] = folded.lower()
+        return self[code]
 
 
 _FOLDING = _Folding()
 
 
+def _fold_run(error: UnicodeError) -> tuple[bytes, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return error.object[error.start : error.end].translate(_FOLDING).encode(), error.end
+
+
+# The ASCII codec finds the runs of other signs several times as fast as a regular expression.
+codecs.register_error("pdpp.fold", _fold_run)
+
+
 def fold(text: str) -> str:
     """Sign by sign, so that a place in the result leads back to a place in `text`."""
-    if not text.isascii():
-        text = _NOT_ASCII.sub(lambda run: run[0].translate(_FOLDING), text)
-    return text.lower().replace("\x00", " ")
+    return text.encode("ascii", "pdpp.fold").lower().replace(b"\x00", b" ").decode()
 
 
 def words_in(text: str) -> list[str]:
