@@ -243,6 +243,7 @@ def test_the_sensor_embeds_new_texts_only_once_the_owner_has_indexed(bench, sour
     [
         ("Yes.\r\n\r\nOn Mon, 5 May 2025, Bo <b@x.org> wrote:\r\n> Tea?\r\n> Now?", "Yes."),
         ("On 5 May, Bo wrote:\n> Tea?\nYes.\n> Cake?\nNo.", "Yes. No."),
+        pytest.param("On 5 May, Bo wrote:\n" + "> Tea?\n" * 300 + "Yes.", "Yes.", id="below"),
         ("Ja.\n-- \nAda\n0123\n\nAm 05.05.2025 schrieb Bo <b@x.org>:\n> Tee?", "Ja."),
         (
             "Yes.\n\n-----Original Message-----\nFrom: Bo\nSent: Monday\nSubject: Tea\n\nTea?",

@@ -33,7 +33,7 @@ from pdpp_pipeline.store.journal import Forgotten
 
 _TEXTS_A_ROUND = 8192  # Each round looks at the tables again, and so meets what has landed since.
 _CHARACTERS_A_PART = 100_000  # A few seconds' work, which is all that a kill can lose.
-_LOW_PRIORITY = 10
+_LOW_PRIORITY = 5  # Lower, and on a busy machine a search would wait long for its locks.
 _NO_TIME = np.iinfo(np.int64).max  # Such rows are few, and come first.
 
 

@@ -11,6 +11,7 @@ import quotequail
 
 MOST_CHARACTERS = 200_000  # Of a text. Its words are searched to the end.
 _PASSAGE_BYTES = 700  # About 160 tokens in any script.
+_QUOTE_REACH = 200  # Lines. On a log, the time that quotequail takes grows with their square.
 _QUOTED_LINE = re.compile(r"^>.*\n?", re.MULTILINE)
 _SIGNATURE = re.compile(
     r"^(-- ?(\n.{0,200}){0,12}|(Sent from my|Get Outlook for) .{1,40})\s*\Z", re.MULTILINE
@@ -36,10 +37,13 @@ def passages_of(text: str) -> list[str]:
 
 def _without_quotes(text: str) -> str:
     """A forwarded message stays, since the archive may not have it otherwise."""
-    parts = quotequail.unwrap(text) if "\n" in text else None
-    if parts and _is_reply(text, parts):
+    lines = text.split("\n")
+    head, rest = "\n".join(lines[:_QUOTE_REACH]), lines[_QUOTE_REACH:]
+    parts = quotequail.unwrap(head) if len(lines) > 1 else None
+    if parts and _is_reply(head, parts):
         above = _without_signature(parts.get("text_top", ""))
-        text = f"{above}\n{parts.get('text_bottom', '')}"
+        # Where the quotation's lines are not marked, it runs to the end.
+        text = "\n".join([above, parts.get("text_bottom", ""), *(rest if "\n>" in head else ())])
     elif parts and parts["type"] == "forward":
         return text
     return _QUOTED_LINE.sub("", text)
