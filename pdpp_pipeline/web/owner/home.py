@@ -14,17 +14,17 @@ from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.home.web_address import page_path, run_path
 from pdpp_pipeline.joins.tables import Joined
 from pdpp_pipeline.reading.archive_requests import open_requests
-from pdpp_pipeline.reading.browsing import browsing
+from pdpp_pipeline.reading.browsing import Browser, Counts, browsing
+from pdpp_pipeline.reading.timeline import Event, span_of
 from pdpp_pipeline.store.journal import read_journal
 from pdpp_pipeline.store.ledger.database import open_ledger
 from pdpp_pipeline.store.ledger.runs import last_sequence
 from pdpp_pipeline.store.stored_stream import StoredStream
 from pdpp_pipeline.web import charts
 from pdpp_pipeline.web.links import link, live_path
-from pdpp_pipeline.web.owner.common import by_day, home_of, show
+from pdpp_pipeline.web.owner.common import home_of, show
 from pdpp_pipeline.web.owner.matches import count_doubts
 
-_LATEST_EVENTS, _LATEST_ENTRIES = 60, 6
 _MOST_FINDINGS = 3  # Of one connection.
 _audits: dict[str, tuple[object, list[Finding]]] = {}
 
@@ -44,8 +44,7 @@ def page(request: Request) -> Response:
     healths = health_of_all(joined.home, audit=_remembered_audit)
     with browsing(joined) as browser:
         by_month = browser.counts("month")
-        until_now = (None, system_clock())
-        latest = browser.events(until_now, _LATEST_EVENTS, newest_first=True).events
+        latest = _latest_of_each_source(browser, by_month)
     needs = [need for health in healths for need in _needs_of(health)]
     for waiting in open_requests(joined.home):
         needs.append(Need("" if waiting.state == "asked" else "warn", waiting.name, waiting.text))
@@ -68,8 +67,18 @@ def page(request: Request) -> Response:
         chart=chart,
         months=sorted(by_month),
         events=sum(sum(counts.values()) for counts in by_month.values()),
-        latest=[entry for _, entries in by_day(latest) for entry in entries][:_LATEST_ENTRIES],
+        latest=latest,
     )
+
+
+def _latest_of_each_source(browser: Browser, by_month: Counts) -> list[Event]:
+    """The newest first. An event that claims a later month than this one is not the latest."""
+    this_month, found = f"{system_clock():%Y-%m}", []
+    last_months = {name: m for m in sorted(by_month) if m <= this_month for name in by_month[m]}
+    for name, month in last_months.items():
+        span = span_of(month, month, browser.zone)
+        found += browser.events(span, 1, connection=name, newest_first=True).events
+    return sorted(found, key=lambda event: event.occurred_at, reverse=True)
 
 
 def _needs_of(health: ConnectionHealth) -> list[Need]:
