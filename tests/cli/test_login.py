@@ -122,6 +122,7 @@ def test_a_request_follows_the_mail_and_ends_when_the_archive_lands(bench, monke
         assert states() == ["overdue"]
     receive((3, "no-reply@amazon.com", "Your data is ready to download"))
     assert states() == ["ready"]
+    assert "your Amazon archive is ready" in pdpp(bench, "status")
 
     orders = connect(bench, "amazon", path=str(BUILT_IN / "amazon/fixtures/layout-b"))
     orders.sync()

@@ -70,15 +70,12 @@ def test_real_pages_land_and_an_export_joins_them(connect_live, tmp_path):
         site.fail(f"orderID={order_id}", real(f"orders/order-details-{order_id}"))
     site.fail("orderID=112-3319487-8015418", real(f"orders/order-details-{detailed[0]}"))
     amazon = connect_live("amazon", site)
-    run = amazon.sync(check_totals=False)
+    since = {"since": "2024-01-01T00:00:00Z"}  # The page offers fifteen years.
+    scope = [{"name": name, "time_range": since} for name in ("orders", "order_items", "charges")]
+    run = amazon.sync(scope=[*scope, {"name": "unrecognised"}], check_totals=False)
 
-    assert amazon.counts() | {"order_items": 0} == {
-        "orders": 10,
-        "order_items": 0,
-        "refunds": 0,
-        "charges": 40,
-        "unrecognised": 0,
-    }
+    assert [amazon.counts()[name] for name in ("orders", "order_items", "charges")] == [10, 11, 40]
+    assert amazon.rows("unrecognised") == []
     reasons = sorted(gap["reason"] for gap in run.skips)
     assert reasons == [*["not_found"] * 5, "orders_missing", "wrong_page"]
     order = amazon.row("orders", id=detailed[0])
@@ -93,8 +90,7 @@ def test_real_pages_land_and_an_export_joins_them(connect_live, tmp_path):
     assert len(amazon.rows("charges", status="pending")) == 3
     assert [total["id"] for total, _ in amazon.unmet_totals()] == ["listed 2024"]
 
-    site.fail("your-orders|cpe|orderID", site.end_session)
-    site.faults = site.faults[-1:]
+    site.faults, site.signed_in = [], False
     path = export(tmp_path / "in", (TWO_IDS[1], "2024-10-30T20:00:00Z", "10.00"))
     amazon.sync(path=path, fails="login_needed")  # The export needs no session.
     assert amazon.counts()["orders"] == 10
@@ -120,13 +116,8 @@ def test_the_tables_do_not_depend_on_the_order_of_arrival(connect_live, tmp_path
     export_first.sync(path=path, live=False)
     export_first.sync(live=True)
     assert site_first.lake == export_first.lake
-    assert site_first.counts() == {
-        "orders": 5,
-        "order_items": 5,
-        "refunds": 1,
-        "charges": 5,
-        "unrecognised": 0,
-    }
+    counts = {"orders": 5, "order_items": 5, "refunds": 1, "charges": 5, "unrecognised": 0}
+    assert site_first.counts() == counts
     order = site_first.row("orders", id=new_years_eve.id)
     assert (order["order_date"], order["tax_cents"]) == ("2025-01-01", 70)
 
@@ -167,11 +158,13 @@ def test_faults_end_as_gaps_and_the_next_run_goes_on(connect_live):
     assert amazon.row("order_items", returned=True)["order_id"] == site.purchases[-1].id
 
 
-def test_a_later_sync_opens_only_the_open_years(bench, chromium):
-    bench.now = bench.now.replace(year=THIS_YEAR)
-    with Amazon([*purchases(1, THIS_YEAR - 3), *purchases(2, THIS_YEAR - 2)]).serving() as site:
+def test_years_freeze_and_charges_make_the_links_certain(bench, chromium):
+    bench.now, old = bench.now.replace(year=THIS_YEAR), THIS_YEAR - 2
+    exports = bench.folder / "exports"
+    exports.mkdir()
+    with Amazon(purchases(2, old)).serving() as site:
         table = {"connector": "amazon", "freeze_years": True, "browser_cdp_url": chromium}
-        values = {"live": "true", "base_url": site.url, "pace_seconds": "0"}
+        values = {"live": "true", "base_url": site.url, "pace_seconds": "0", "path": str(exports)}
         add_connection(bench.home, "amazon", table, values, {})
         source = Source(bench, "amazon")
         assert [source.sync().status for _ in range(2)] == ["succeeded"] * 2
@@ -179,6 +172,19 @@ def test_a_later_sync_opens_only_the_open_years(bench, chromium):
         assert [year.year for year in years if year.status != "frozen"] == [THIS_YEAR]
         site.requests.clear()
         assert source.sync().status == "succeeded"
-    asked = {request.partition("year-")[2][:4] for request in opened(site, "year-")}
-    assert asked == {str(THIS_YEAR), str(THIS_YEAR - 1)}
-    assert (len(source.keys("orders")), source.failing()) == (3, [])
+        assert opened(site, f"year-{THIS_YEAR}") and not opened(site, str(old))
+        assert (len(source.keys("orders")), source.failing()) == (2, [])
+
+        export(exports, (f"111-{old}000-0000009", f"{old}-05-05T12:00:00Z", "5.00"))
+        assert source.sync().status == "succeeded"
+        assert len(source.keys("orders")) == 3  # An export is not cut off at the frozen years.
+
+    card = bench.folder / "Chase1234_Activity.CSV"
+    card.write_text(
+        "Transaction Date,Post Date,Description,Category,Type,Amount,Memo\n"
+        f"01/02/{old},01/03/{old},AMZN Mktp US*AB12,Shopping,Sale,-11.01,\n"
+    )
+    add_connection(bench.home, "chase", {"connector": "chase"}, {"path": str(card)}, {})
+    Source(bench, "chase").sync()
+    links = bench.sql("SELECT key, certainty FROM payment_links WHERE connection = 'amazon'")
+    assert links == [{"key": f"111-{old}000-0000001", "certainty": "certain"}]
