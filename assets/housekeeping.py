@@ -76,7 +76,9 @@ def prune_dagster(
     for tag in (JOINED_TAG, *(search_tag(pruned.connection) for pruned in report.connections)):
         tags = {CONNECTION_TAG: tag}
         derived = dg.RunsFilter(statuses=FINISHED, tags=tags, updated_before=retention.quiet)
-        run_ids = [*run_ids, *instance.get_run_ids(derived)[1:]]  # The newest shows in the UI.
+        runs = instance.get_runs(derived)
+        shown = {run.job_name: run.run_id for run in reversed(runs)}.values()  # Each job's newest.
+        run_ids = [*run_ids, *(run.run_id for run in runs if run.run_id not in shown)]
     report.dagster_runs_expired = len(run_ids)
     report.bytes_freed += _delete_runs(instance, run_ids)
     for connection in idle_connections(home) if run_ids else ():

@@ -81,8 +81,7 @@ def sync_job(assets: dg.AssetsDefinition, name: str) -> Any:
         f"{name}_sync",
         selection=dg.AssetSelection.assets(assets),
         description="Syncs all streams. With partitions chosen, it is a backfill of those years.",
-        run_tags={CONNECTION_TAG: name},
-        executor_def=dg.in_process_executor,
+        **_job_options(name),
     )
 
 
@@ -98,8 +97,7 @@ def sync_now_job(blueprint: Blueprint) -> dg.JobDefinition:
     @dg.job(
         name=f"{name}_sync_now",
         description="Sync now: collects what is new in every stream.",
-        run_tags={CONNECTION_TAG: name},
-        executor_def=dg.in_process_executor,
+        **_job_options(name),
     )
     def sync_now() -> None:
         collect_now()
@@ -124,13 +122,18 @@ def thaw_job(blueprint: Blueprint) -> dg.JobDefinition:
         name=f"{name}_thaw",
         description="Opens a frozen year, so that the next sync or backfill collects it again.",
         config={"ops": {thaw_year.name: {"config": {"year": blueprint.years[0]}}}},  # An example.
-        run_tags={CONNECTION_TAG: name},
-        executor_def=dg.in_process_executor,
+        **_job_options(name),
     )
     def thaw_a_year() -> None:
         thaw_year()
 
     return thaw_a_year
+
+
+def _job_options(name: str) -> dict[str, Any]:
+    """A launch through GraphQL takes a job's `tags`, and every other its `run_tags`."""
+    tags = {CONNECTION_TAG: name}
+    return {"tags": tags, "run_tags": tags, "executor_def": dg.in_process_executor}
 
 
 def _backfill_target(

@@ -109,12 +109,8 @@ def test_what_was_cut_short_or_missed_is_done_after_a_restart(bench, ending):
                 lambda: freshness(served, "aging") == "DEGRADED",
             ):
                 eventually(slowly(condition), PATIENCE)
-            assert [len(source.starts) for source in (daily, manual, watched, flaky)] == [
-                1,
-                2,
-                2,
-                2,
-            ]
+            starts = [len(source.starts) for source in (daily, manual, watched, flaky)]
+            assert starts == [1, 2, 2, 2]
             assert manual.keys() == watched.keys() == ["a", "b"]
         with open_ledger(bench.home, "flaky") as ledger:
             assert latest_runs(ledger)[0].result.started_at >= retry_at

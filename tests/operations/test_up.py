@@ -62,7 +62,9 @@ def test_a_day_under_up(bench):
 
         with browser_page() as page:
             page.goto(f"{served.url}/assets/leaky/items?view=checks&checkDetail=no_open_gaps")
-            page.get_by_text("1 gap (rate_limited).").wait_for()
+            page.get_by_text(
+                "The source limited the requests before all was fetched"
+            ).first.wait_for()
             page.goto(f"{served.url}/runs")
             page.get_by_text("Failure").first.wait_for()
             launch_backfill(page, served, f"[{this_year - 3}...{this_year}]")
