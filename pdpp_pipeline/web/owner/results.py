@@ -60,9 +60,9 @@ def _snippet(hit: Hit, browser: Browser, marks: Marks) -> str:
     event = browser.event(hit.connection, hit.stream, hit.key)
     if event and event.snippet:
         title = event.title or ""
-        has_title = event.all_day or hit.snippet.startswith(title)
+        has_title = event.all_day or bool(title and hit.snippet.startswith(title))
         found = len(marks(event.snippet)) + len(marks(title) if has_title else [])
-        if found >= max(len(marks(hit.snippet)), 1):
+        if (found or has_title) and found >= len(marks(hit.snippet)):
             return event.snippet
     return browser.readable(hit.connection, hit.snippet)
 
