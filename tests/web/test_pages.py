@@ -64,7 +64,7 @@ def test_every_link_leads_to_a_page_and_no_text_becomes_markup(site):
     waiting, pages = ["/pdpp/"], {}
     while waiting:
         if (path := waiting.pop().replace("&amp;", "&").partition("#")[0]) not in pages:
-            response = client.get(client.base_url.join(path))
+            response = client.get(client.base_url.join(path), follow_redirects=True)
             assert response.status_code == (404 if "broken" in path else 200), path
             pages[path] = response.text
             waiting += re.findall(r'(?:href|src)="(?!data:|#)([^"]*)"', response.text)
