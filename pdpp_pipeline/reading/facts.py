@@ -53,6 +53,7 @@ class Facts:
     index: StreamIndex
     stamp: str
     table: pa.Table
+    are_messages: bool  # Or parts of messages. It takes a `thread_field`.
 
     @cached_property
     def ids(self) -> NDArray[np.int32]:
@@ -61,7 +62,7 @@ class Facts:
 
     @cached_property
     def place_of_id(self) -> Places:
-        places = np.zeros(self.ids.max(initial=0) + 1, np.intp)
+        places = np.zeros(self.ids.max(initial=-1) + 1, np.intp)
         places[self.ids] = np.arange(len(self.ids))
         return places
 
@@ -134,7 +135,8 @@ def facts_of(index: StreamIndex, db: sqlite3.Connection, sources: list[Source]) 
     file = index.path.stat()  # Its ids are others each time that it is made.
     behind = [source.stamp() for source in (event, *attaching) if source]
     stamp = digest(FACTS_VERSION, index.stamp(), file.st_size, file.st_mtime_ns, own, behind)
-    return Facts(index, stamp, derived_table(index, "facts", stamp, query))
+    are_messages = bool(stream.thread_field or (event and event.stream.thread_field))
+    return Facts(index, stamp, derived_table(index, "facts", stamp, query), are_messages)
 
 
 def derived_table(

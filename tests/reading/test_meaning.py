@@ -17,7 +17,7 @@ from pdpp_pipeline.assets.instance import open_instance
 from pdpp_pipeline.assets.search import search_definitions
 from pdpp_pipeline.assets.specs import Blueprint
 from pdpp_pipeline.operations.housekeeping.forget import erase, plan_erasure
-from pdpp_pipeline.reading.search import by_meaning, marks
+from pdpp_pipeline.reading.search import cosines, marks
 from pdpp_pipeline.reading.semantic import indexing, vectors
 from pdpp_pipeline.reading.semantic.indexing import Indexing
 from pdpp_pipeline.reading.semantic.installing import ready_embedder
@@ -197,9 +197,9 @@ def test_an_answer_is_found_by_its_neighbour_and_a_passage_in_a_long_text(
     )
     index(source)
     for all_compared in 6000, 0:  # With 0, the vectors' signs choose which are compared.
-        monkeypatch.setattr(by_meaning, "_ALL_COMPARED", all_compared)
-        monkeypatch.setattr(by_meaning, "_LIKELY_BY_SIGNS", 3)
-        monkeypatch.setattr(by_meaning, "_SAMPLE", 5)
+        monkeypatch.setattr(cosines, "_ALL_COMPARED", all_compared)
+        monkeypatch.setattr(cosines, "_LIKELY_BY_SIGNS", 3)
+        monkeypatch.setattr(cosines, "_SAMPLE", 5)
         assert [hit.key for hit in find(bench, "plane", limit=2)] == ["question", "answer"]
         assert find(bench, "puppy")[0].key == "own"
     (long,) = find(bench, "clinic", limit=1)

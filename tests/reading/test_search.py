@@ -159,6 +159,20 @@ def test_repeated_rows_come_after_all_others(bench, find):
 
 
 @pytest.mark.filterwarnings("ignore:There is no index of meanings")
+def test_short_rows_do_not_bury_messages(bench, find):
+    bench.add(searched()).send(*(record(f"row {n}", text=f"Groceries {n}") for n in range(30)))
+    chat = searched() | {"query": {"search": {"lexical_fields": ["text"], "thread_field": "note"}}}
+    bench.add(chat, name="chat").send(
+        record("message", text="Could you get the groceries on your way home?"),
+        record("other", text="Yes"),
+    )
+    assert find("groceries").index("message") == 2
+    bench.add(searched(when="at"), name="emptied").send(record("gone", text="x"), delete("gone"))
+    assert find("groceries", mode="meaning").index("message") == 2
+    assert find("groceries", mode="meaning", since="2020") == []
+
+
+@pytest.mark.filterwarnings("ignore:There is no index of meanings")
 def test_a_hit_has_its_time_person_and_thread_and_is_narrowed_by_them(bench, find):
     words = {"search": {"lexical_fields": ["text"]}}
     fields = dict.fromkeys(("text", "sender", "name", "to", "thread", "mail"), MAYBE_TEXT)

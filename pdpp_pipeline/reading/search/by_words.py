@@ -11,6 +11,7 @@ from statistics import fmean
 from pdpp_pipeline.reading.facts import Facts
 from pdpp_pipeline.reading.index import StreamIndex
 from pdpp_pipeline.reading.search.hits import Match
+from pdpp_pipeline.reading.search.mixing import with_messages
 from pdpp_pipeline.reading.search.request import Request
 from pdpp_pipeline.reading.words import Query
 from pdpp_pipeline.store.journal import Forgotten
@@ -46,17 +47,18 @@ def best(request: Request, query: Query) -> list[Match]:
         count, length = query.occurrences(row.text), len(row.text) / usual_length
         return count / (count + _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * length))
 
-    merged = (
+    firsts, repeats = (
         heapq.merge(
-            *([row for row in ranking if row.is_repeat == repeats] for ranking in rankings),
+            *([row for row in ranking if row.is_repeat == is_repeat] for ranking in rankings),
             key=score,
             reverse=True,
         )
-        for repeats in (False, True)
+        for is_repeat in (False, True)
     )
+    mixed = with_messages(firsts, lambda row: row.facts.are_messages)
     return [
         Match(row.facts, row.place, query.snippet(row.text))
-        for row in islice(chain.from_iterable(merged), request.limit)
+        for row in islice(chain(mixed, repeats), request.limit)
     ]
 
 

@@ -49,6 +49,10 @@ class Question:
         forms = (w for w, stem in zip(spelled, _stems(spelled), strict=True) if stem in self.words)
         return Query(tuple(Term(tuple(form.split()), False) for form in sorted(forms)))
 
+    def most_telling(self, passages: list[str]) -> str:
+        """The first of those that have the most of its words."""
+        return max(passages, key=lambda passage: len(self.as_spelled_in(passage).terms))
+
     def postings(
         self, db: sqlite3.Connection, facts: Facts, allowed: Mask | None
     ) -> list[Postings]:
