@@ -11,7 +11,7 @@ from pdpp_pipeline.assets.private import CheckTarget
 from pdpp_pipeline.assets.specs import column_schema
 from pdpp_pipeline.checks.findings import CHECKS, Finding, Problem
 from pdpp_pipeline.home import Home
-from pdpp_pipeline.home.text import markdown_text
+from pdpp_pipeline.home.text import counted, markdown_text
 from pdpp_pipeline.home.web_address import page_url, run_page_url
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.runs.year_list import StreamYear
@@ -68,12 +68,21 @@ def _failure_metadata(home: Home, result: RunResult) -> Metadata:
     return metadata
 
 
-def year_metadata(entry: StreamYear) -> Metadata:
-    return {
+def year_description(entry: StreamYear) -> str:
+    """It says all that the metadata does, so a year is reported again when this changes."""
+    evidence = f": {entry.evidence}" if entry.evidence else ""
+    return f"{counted(entry.rows, 'row')}. The year is {entry.status}{evidence}."
+
+
+def year_materialization(
+    key: dg.AssetKey, entry: StreamYear, more: Metadata
+) -> dg.AssetMaterialization:
+    metadata = {
         "dagster/partition_row_count": entry.rows,
         "year_status": entry.status,
         "evidence": entry.evidence or "none",
     }
+    return dg.AssetMaterialization(key, year_description(entry), metadata | more, str(entry.year))
 
 
 def table_metadata(stream: Stream, rows: Counter[int], years: list[StreamYear]) -> Metadata:

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from queue import SimpleQueue
+from typing import Any
 
 from pdpp_pipeline.assets.collection import Caller, Collected, collect, concluded
 from pdpp_pipeline.errors import PdppError
@@ -48,7 +49,7 @@ class _DagsterRun(Observer):
     def __init__(self, connection: Connection, request: RunRequest, observer: Observer) -> None:
         self._connection, self._request, self._observer = connection, request, observer
         self._thread, self._messages = ThreadPoolExecutor(1), SimpleQueue[_Message]()
-        self._tasks: list[Future[object]] = []
+        self._tasks: list[Future[Any]] = []
 
     def __enter__(self) -> "_DagsterRun":
         return self

@@ -106,7 +106,7 @@ class Projection:
         elif good and not run.failed and not _agrees(shown.get(event.asset_key), event):
             yield event
 
-        partitions = private.latest_by_partition(self._instance, self._keys)
+        partitions = private.partition_descriptions(self._instance, self._keys)
         years = StreamYears(self._connection, system_clock())
         for stream in blueprint.streams:
             key = blueprint.key(stream)
@@ -119,7 +119,7 @@ class Projection:
         is_synced: bool,
         all_years: StreamYears,
         latest: dg.AssetMaterialization | None,
-        partitions: dict[str, dg.AssetMaterialization],
+        partitions: dict[str, str | None],
     ) -> Iterator[dg.AssetMaterialization]:
         """Its years, then the whole table: the UI shows an asset by its last event."""
         blueprint, run, connection = self._blueprint, self._run, self._connection
@@ -139,15 +139,12 @@ class Projection:
         if untrue := partitions.keys() & {str(entry.year) for entry in missing}:
             private.remove_partitions(self._instance, key, untrue)
         for entry in (entry for entry in years if entry.status != "missing"):
-            event = dg.AssetMaterialization(
-                key, partition=str(entry.year), metadata=events.year_metadata(entry)
-            )
             account = landed.get(entry.year, Account())
             is_owed = _changes_rows(account) or (is_asked and entry.year in run.years)
-            if is_owed or not _agrees(partitions.get(str(entry.year)), event):
+            if is_owed or partitions.get(str(entry.year)) != events.year_description(entry):
                 more = (account.counts() | run.metadata) if account.received else {}
                 is_changed = True
-                yield event.with_metadata({**event.metadata, **more})
+                yield events.year_materialization(key, entry, more)
 
         is_finished = any(stream in stored.finished for stored in run.stored)
         if not (rows or is_synced or is_finished or latest or len(missing) < len(years)):

@@ -118,7 +118,7 @@ class Step:
             return
         run_ids = [result.run_id for result in collected.results if result.run_id]
         with open_ledger(self._connection.home, self._connection.name) as ledger:
-            stored = [run for i in run_ids if (run := run_at(ledger, sequence_of(i)))]
+            stored = list(filter(None, (run_at(ledger, sequence_of(i)) for i in run_ids)))
         first, last = collected.request.years or (1, 0)
         run = ReportingRun(
             self.context.run_id,

@@ -1,5 +1,6 @@
 """Finding, dating and taking back stored events."""
 
+import json
 import logging
 from collections import defaultdict
 from collections.abc import Collection
@@ -50,9 +51,10 @@ def report_dated(
     instance.report_dagster_event(event, RUNLESS_RUN_ID, logging.INFO, timestamp=moment.timestamp())
 
 
-def latest_by_partition(
+def partition_descriptions(
     instance: dg.DagsterInstance, keys: Collection[dg.AssetKey]
-) -> dict[dg.AssetKey, dict[str, dg.AssetMaterialization]]:
+) -> dict[dg.AssetKey, dict[str, str | None]]:
+    """Of each partition's last event. Unpacking a whole one would cost ten times as much."""
     is_wiped = sa.func.coalesce(_EVENTS.c.timestamp <= _ASSETS.c.wipe_timestamp, sa.false())
     latest = (
         sa.select(sa.func.max(_EVENTS.c.id))
@@ -60,12 +62,12 @@ def latest_by_partition(
         .where(*_of_partitions(keys, _MATERIALIZED), ~is_wiped)
         .group_by(_EVENTS.c.asset_key, _EVENTS.c.partition)
     )
-    query = sa.select(_EVENTS.c.partition, _EVENTS.c.event).where(_EVENTS.c.id.in_(latest))
-    found: dict[dg.AssetKey, dict[str, dg.AssetMaterialization]] = defaultdict(dict)
-    for partition, text in _rows(instance, query):
-        if event := dg.deserialize_value(text, dg.EventLogEntry).asset_materialization:
-            found[event.asset_key][partition] = event
-    return found
+    query = sa.select(_EVENTS.c.asset_key, _EVENTS.c.partition, _EVENTS.c.event)
+    found: dict[str, dict[str, str | None]] = defaultdict(dict)
+    for key, partition, text in _rows(instance, query.where(_EVENTS.c.id.in_(latest))):
+        event = json.loads(text)["dagster_event"]["event_specific_data"]["materialization"]
+        found[key][partition] = event.get("description")
+    return {key: found[key.to_string()] for key in keys}
 
 
 def attempts(instance: dg.DagsterInstance, keys: Collection[dg.AssetKey]) -> list[Attempt]:
