@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -65,20 +66,36 @@ def run_select(
     query = with_table_names(query, {s.connection.name: s.connection for s in streams}.values())
     across, text = joined_tables_in(query) if joined else [], query.lower()
     named = [s for s in streams if s.connection.name in text and table_name(s.name) in text]
-    with confined_database(named or ([] if across else streams), joined, across) as database:
-        timer = threading.Timer(seconds, database.interrupt)
-        timer.start()
+    with (
+        confined_database(named or ([] if across else streams), joined, across) as database,
+        _interrupting(database, seconds) as is_late,
+    ):
         try:
             query = _without_semicolons(query)
             _require_plain_select(database, query)
             return _first_rows(database.sql(query).limit(MOST_ROWS + 1))
         except duckdb.Error as error:
-            if timer.finished.is_set() or isinstance(error, duckdb.InterruptException):
+            if is_late.is_set():
                 raise UsageError(f"The query was stopped after {seconds:g} s. Narrow it.") from None
             raise UsageError(str(error)) from None
-        finally:
-            timer.cancel()
-            timer.join()
+
+
+@contextmanager
+def _interrupting(database: duckdb.DuckDBPyConnection, seconds: float) -> Iterator[threading.Event]:
+    """Again and again once the time is up, since DuckDB forgets an interrupt between statements."""
+    ended, is_late = threading.Event(), threading.Event()
+
+    def interrupt() -> None:
+        while not ended.wait(0.05 if is_late.is_set() else seconds):
+            is_late.set()
+            database.interrupt()
+
+    (watcher := threading.Thread(target=interrupt)).start()
+    try:
+        yield is_late
+    finally:
+        ended.set()
+        watcher.join()
 
 
 def _require_plain_select(database: duckdb.DuckDBPyConnection, query: str) -> None:
