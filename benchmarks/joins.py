@@ -133,7 +133,7 @@ def cost(folder: Path, messages: int, years: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", type=int, default=800_000)
-    parser.add_argument("--years-of-payments", type=int, default=30, help="30 have 100,000")
+    parser.add_argument("--years-of-payments", type=int, default=30, help="30 have 121,000")
     parser.add_argument("--keep", type=Path, help="leave the home in this new folder")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -14,6 +14,7 @@ from pdpp_pipeline.joins.payments.results import RESULTS
 from pdpp_pipeline.joins.payments.rows import load_rows
 from pdpp_pipeline.joins.payments.shops import link_orders, number_orders
 from pdpp_pipeline.joins.payments.transfers import pair_transfers
+from pdpp_pipeline.store.lake import duck
 
 
 def build_tables(inputs: Inputs, schemas: dict[str, pa.Schema]) -> Built:
@@ -22,6 +23,7 @@ def build_tables(inputs: Inputs, schemas: dict[str, pa.Schema]) -> Built:
         for meaning in MEANINGS:
             db.register(meaning.name, inputs.rows(meaning))
         load_rows(db)
+        duck.give_back_memory()
         number_orders(db)
         notes = []
         if unresolved := load_decisions(db, inputs.decisions, inputs.digest_sql):
