@@ -30,6 +30,7 @@ MERCHANTS = [
     ["UBER   *EATS", "UBER EATS"],
     ["DELTA AIR 0000"],
     ["DELTA DENTAL"],
+    ["Online Transfer to SAV ...0000", "Online Transfer to SAV"],
     ["DR OKAFOR MD"],
     ["DR NAIR MD"],
     ["Zelle payment from SAM OKAFOR 0000", "Zelle payment to Sam Okafor JPM99a1b2c3"],

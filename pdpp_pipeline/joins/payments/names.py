@@ -34,7 +34,7 @@ _PERSON = re.compile(
 _END = re.compile(
     r"  |\s*[*#]|\s(?:[A-Z]{0,3}-?\d{3}|\d{2}\b(?! [A-Z]+$)|[A-Z]*\d+[A-Z]+\d)|(?<=[A-Z]{3})\d{3}"
     r"|\.(?:COM|NET|ORG|CO|IO)\b|\s\S+\.(?:COM|NET)\b(?=.)|\s(?:PPD|WEB|CCD|ORIG|TEL) ID\b|\s-\s"
-    r"|(?<=[A-Z]{4})/"
+    r"|(?<=[A-Z]{4})/|\s\.{3}"
 )
 _PLACE = re.compile(rf"^(?P<before>.*\S) +(?:{_STATES})(?: +USA?)?(?: +0000)*$")
 _TOWN_AFTER_MARK = re.compile(r"(?:\d| {2})\s*([A-Z][A-Z.]+(?: [A-Z]+){0,2})$")
