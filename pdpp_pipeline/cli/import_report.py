@@ -22,9 +22,13 @@ from pdpp_pipeline.operations.importing.finding import UNKNOWN
 from pdpp_pipeline.operations.importing.planning import Plan, Step
 from pdpp_pipeline.operations.importing.recording import options_to_set
 
-_MOST_NAMED, _MOST_GAPS, _MOST_OF_A_KIND = 40, 5, 6
+_MOST_NAMED, _MOST_GAPS, _MOST_OF_A_KIND = 40, 5, 8
 # Files of these kinds are named first, since the owner may have taken one for an export.
 _LIKE_EXPORTS = (".zip", ".tgz", ".gz", ".mbox", ".csv", ".qfx", ".ofx", ".json", ".jsonl", ".pdf")
+_AFTERWARDS = (
+    "What has landed stays if you move or delete the exports. The rest of them, such as a Takeout's"
+    " photos, was not copied."
+)
 
 
 class Report:
@@ -48,7 +52,8 @@ class Report:
             return
         rows: list[list[str | None]] = []
         for (name, what), steps in groups.items():
-            shown = steps if self._names_all else steps[:_MOST_OF_A_KIND]
+            all_fit = self._names_all or len(steps) <= _MOST_OF_A_KIND
+            shown = steps if all_fit else steps[: _MOST_OF_A_KIND - 1]
             for step in shown:
                 again = " (unfinished)" if step.state == "unfinished" else ""
                 rows.append([name, what, step.account, self.short(step.path) + again])
@@ -90,9 +95,7 @@ class Report:
         if unfinished := sorted(map(str, failed | (waiting - imported.synced.keys()))):
             say(f"\nNot finished: {', '.join(unfinished)}. Keep their files, and import again.")
         elif waiting or states["imported"]:
-            is_whole = not (imported.missing or imported.notes or any(e.note for e in needy))
-            keep = "" if is_whole else ", but keep those that need you or lack something"
-            say(f"\nYou may now move or delete the exports{keep}.")
+            say(f"\n{wrapped(_AFTERWARDS)}")
         if states["imported"] or imported.synced.keys() - failed:
             is_default = home.root == Home.locate().root
             say(f"Open it with `pdpp up{'' if is_default else _flag(home)}`.")

@@ -84,8 +84,8 @@ class Connector:
     ) -> str | None:
         """Returns the end of its stderr if it fails."""
         work_dirs = [str(each.home.work(each.name)) for each in self.connections]
-        request = {"files": list(map(str, files)), "work_dirs": work_dirs, "thorough": thorough}
-        asked = set(files)
+        asked = {str(file): file for file in files}
+        request = {"files": list(asked), "work_dirs": work_dirs, "thorough": thorough}
         with (
             tempfile.TemporaryFile() as stderr,
             start_subcommand(prepare(self.model), "recognise", stderr=stderr) as process,
@@ -96,7 +96,7 @@ class Connector:
                     process.stdin.write(json.dumps({"version": 1, **request}) + "\n")
                 for line in process.stdout:
                     sign = self._parsed(line)
-                    if (path := Path(sign.path)) in asked:
+                    if path := asked.get(sign.path):
                         if path not in signs:
                             advance()
                         signs[path] = sign
