@@ -64,7 +64,7 @@ _KINDS = [
     ),
     _Kind(
         "account_unknown",
-        "Nothing ties a file to an account, so its rows did not land",
+        "Nothing ties a file to an account, so its rows are in no known account",
         "Move it to its account's folder, such as checking-1234, and sync.",
     ),
     _Kind(

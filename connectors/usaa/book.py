@@ -98,7 +98,8 @@ def _may_be_a_cards(book: Book, document: Document, lines: list[Line]) -> bool:
 
 def _hold_back(book: Book, document: Document, reason: str, message: str) -> list[Line]:
     book.gap(reason, f"{document.place}: {message}", document.window, document.place)
-    book.windows += [document.window] if document.window else []  # It has a gap of its own.
+    if document.window and reason != "account_unknown":  # Else its days may be another account's.
+        book.windows.append(document.window)  # It has a gap of its own.
     return []
 
 

@@ -171,6 +171,7 @@ def test_a_file_that_nothing_ties_to_an_account_is_not_guessed_into_one(connect,
     bank.sync()
     assert by_account(bank) == {"4321": (20, 521912), "8765": (7, -64650), "unnamed": (4, 169591)}
     assert unplaced(bank) == ["bk_download (2).csv", "bk_download (3).csv"]
+    assert not any("for account unnamed" in gap["message"] for gap in bank.gaps)
     for number, folder in (2, "checking-4321"), (3, "credit-card-8765"):
         (tmp_path / folder).mkdir()
         (tmp_path / f"bk_download ({number}).csv").rename(tmp_path / folder / "bk_download.csv")
