@@ -51,10 +51,11 @@ def no_undeclared_fields(stream: StoredStream) -> Outcome:
 
 def fields_populated(stream: StoredStream) -> Outcome:
     rows, declared = stream.rows, stream.declared
+    empty = [field for field, filled in stream.filled.items() if rows and not filled]
     never = [
         Problem("never_populated", f"{field} has no value in {counted(rows, 'row')}", rows, field)
-        for field, filled in stream.filled.items()
-        if rows and not filled
+        for field in empty
+        if field not in stream.newer_fields
     ]
     problems = [*null_rate_jumps(stream), *issues_of(stream, "fields_populated"), *never]
     told = {problem.field for problem in (*problems, *issues_of(stream, "required_present"))}
@@ -65,5 +66,6 @@ def fields_populated(stream: StoredStream) -> Outcome:
         for problem in never
         if problem.field in sparse
     ]
+    notes += [f"{field} is newer than the rows." for field in empty if field in stream.newer_fields]
     rates = {field: round(filled / rows, 4) for field, filled in stream.filled.items() if rows}
     return Outcome([p for p in problems if p.field not in sparse], notes, {"fill_rates": rates})

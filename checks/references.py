@@ -65,6 +65,9 @@ def references_resolve(stream: StoredStream) -> Outcome | None:
     links, outcome = links_of(stream.connection, stream.name), Outcome()
     for link, may_dangle in links.items():
         by_file = _dangling_by_file(stream, stream.owner.streams[link.parent], link)
+        if left := _take_left_by_forgetting(stream, link, by_file):
+            rows = counted(left, "row")
+            outcome.notes.append(f"{link.field} names a forgotten record in {rows}.")
         count = sum(found.count for found in by_file.values())
         message = f"{link.field} points at no row of {link.parent} in {counted(count, 'row')}"
         if count and may_dangle:
@@ -82,6 +85,19 @@ def references_resolve(stream: StoredStream) -> Outcome | None:
                 f"{counted(early, 'row')} came before their parent in {link.parent}."
             )
     return outcome if links else None
+
+
+def _take_left_by_forgetting(
+    child: StoredStream, link: Link, by_file: dict[DataFile, _Dangling]
+) -> int:
+    """Clears the files that lack only parents which the owner forgot, and counts their rows."""
+    rows = 0
+    for file, found in by_file.items():
+        is_listed = 0 < len(found.values) < _MOST_VALUES
+        if is_listed and all(child.owner.forgotten.covers(link.parent, v) for v in found.values):
+            rows += found.count
+            by_file[file] = _Dangling(sent_early=found.sent_early)
+    return rows
 
 
 def _dangling_by_file(

@@ -10,6 +10,7 @@ from pdpp_pipeline.checks.summaries import FileSummary, file_summaries
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.protocol.manifest import Stream
 from pdpp_pipeline.protocol.messages import Start
+from pdpp_pipeline.store.journal import Forgotten
 from pdpp_pipeline.store.lake import duck
 from pdpp_pipeline.store.lake.delta import Table
 from pdpp_pipeline.store.lake.digests import file_stamp
@@ -46,6 +47,10 @@ class StoredConnection:
         self.streams = {
             name: StoredStream(self, stream) for name, stream in connection.manifest.streams.items()
         }
+
+    @cached_property
+    def forgotten(self) -> Forgotten:
+        return Forgotten.of(self.connection.home, self.connection.name)
 
     def start_of(self, run_id: str) -> Start | None:
         """None once the run's trace is pruned."""
@@ -112,6 +117,14 @@ class StoredStream:
             for run in summary.runs.values():
                 empty.update(run.empty)
         return {field: self.rows - empty[field] for field in self.layout.by_field}
+
+    @cached_property
+    def newer_fields(self) -> set[str]:
+        """Those that were not declared yet when the latest row was sent."""
+        latest = max((run for summary in self.summaries for run in summary.runs), default="")
+        trace = Trace(self.connection.home, latest)
+        then = trace.manifest.streams if trace.beside("manifest.json").exists() else {}
+        return {*self.declared.fields} - {*then.get(self.name, self.declared).fields}
 
     def per_file(
         self,

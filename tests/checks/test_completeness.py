@@ -7,6 +7,7 @@ import pytest
 
 from pdpp_pipeline.checks.report import html_report
 from pdpp_pipeline.runs.retrying import plan_retry
+from tests.operations.test_forget import forget
 from tests.support import (
     INTEGER,
     MAYBE_TEXT,
@@ -332,6 +333,28 @@ def test_references_resolve_from_either_side(bench, declared_by):
     assert source.failing() == []
     source.send(delete("1", "chats"), delete("2", "chats"))
     assert kinds(source.finding("references_resolve")) == [("dangling", "chat_id", 2)]
+
+
+def test_a_forgotten_parent_is_not_asked_for(bench):
+    link = {"relationships": [{"stream": "chats", "foreign_key": "chat_id"}]}
+    source = bench.add(stream("chats", fields={}), stream(fields={"chat_id": TEXT}, **link))
+    source.send(record("1", "chats"), record("2", "chats"), record("a", chat_id="1"))
+    forget(bench.home, "c", "chats", "1")
+    finding = source.finding("references_resolve")
+    assert (finding.passed, finding.notes) == (True, ["chat_id names a forgotten record in 1 row."])
+    source.send(record("b", chat_id="3"))
+    assert not source.finding("references_resolve").passed
+
+
+def test_a_new_field_is_not_missed_until_a_row_could_have_had_it(bench):
+    source = bench.add(stream(fields={"text": TEXT}))
+    source.send(*texts([1]))
+    source.declare(stream(fields={"text": TEXT, "colour": MAYBE_TEXT}))
+    source.send()
+    finding = source.finding("fields_populated")
+    assert (finding.passed, finding.notes) == (True, ["colour is newer than the rows."])
+    source.send(*texts([2]))
+    assert kinds(source.finding("fields_populated")) == [("never_populated", "colour", 2)]
 
 
 def test_coverage_is_declared_and_what_is_not_available_is_not_empty(bench):
