@@ -199,7 +199,8 @@ def test_other_records_are_never_touched_and_the_owner_is_told(bench):
     others = record(f"{KEY}0", text=FIRST), record("n", "notes", text=f"about {KEY}")
     source.send(record(KEY, text=FIRST), *others, state({"after": f"{KEY}0", "text": FIRST}))
     stays = forget(bench.home, "c", "items", KEY)
-    assert "1 line of other records in notes that hold its key" in stays
+    told = "1 other record in notes with its key, and maybe its words: `pdpp forget c.notes n`"
+    assert told in stays
     assert source.rows("_key, text") == [{"_key": f"{KEY}0", "text": FIRST}]
     assert source.cursors() == {"items": {"after": f"{KEY}0", "text": FIRST}}
 

@@ -53,7 +53,7 @@ class Erasure(msgspec.Struct, dict=True):
     key: str | None = None
     drop_sources: bool = False
     texts: list[str] = []  # The record's key and values, where no other record has them.
-    quoted_by: dict[str, int] = {}  # By stream: lines of other records that hold its key.
+    quoting_keys: dict[str, list[str]] = {}  # By stream: the other records that hold its key.
     totals: list[str] = []  # The source's totals that count it.
     was_paused: bool = False
     told: list[str] = []
@@ -66,7 +66,7 @@ class Erasure(msgspec.Struct, dict=True):
 
 @dataclass(frozen=True)
 class Holding:
-    """Something that holds what is to be forgotten. `what` has counts and names, never values."""
+    """Something that holds what is to be forgotten. `what` has counts, names and keys only."""
 
     what: str
     erase: Callable[[], object] | None = None  # None when it stays.

@@ -1,5 +1,6 @@
 """Removing a connection, a stream or one record for good."""
 
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
@@ -41,6 +42,7 @@ from pdpp_pipeline.store.ledger.totals import stored_totals
 from pdpp_pipeline.store.traces.store import traces_of
 
 _REASON = "The source counts a record that was forgotten."
+_MOST_COMMANDS = 3
 
 
 def interrupted_erasure(home: Home, name: str) -> Erasure | None:
@@ -151,8 +153,8 @@ def _study_record(home: Home, erasure: Erasure, manifest: Manifest, stream: str,
             " shows it."
         )
     texts = search.telling_texts(manifest, key, [versions, parts])
-    own, quoted_by = search.without_shared(traces, matcher, key, texts)
-    erasure.texts, erasure.quoted_by = sorted(own), dict(quoted_by)
+    own, erasure.quoting_keys = search.without_shared(traces, matcher, key, texts)
+    erasure.texts = sorted(own)
     time_field = manifest.streams[stream].consent_time_field
     erasure.totals = [
         stored.id
@@ -192,8 +194,15 @@ def _beyond_reach(home: Home, erasure: Erasure) -> Iterator[Holding]:
     connection = load_connections(home, [erasure.connection])[erasure.connection]
     for path in input_paths(connection) if isinstance(connection, Connection) else ():
         yield Holding(f"your own files in {path}")
-    for stream, count in erasure.quoted_by.items():
-        yield Holding(f"{counted(count, 'line')} of other records in {stream} that hold its key")
+    if isinstance(connection, Connection) and connection.settings.imported:
+        yield Holding("your own files that you imported")
+    for stream, keys in erasure.quoting_keys.items():
+        target = f"{erasure.connection}.{stream}"
+        commands = (f"`{shlex.join(['pdpp', 'forget', target, k])}`" for k in keys[:_MOST_COMMANDS])
+        yield Holding(
+            f"{counted(len(keys), 'other record')} in {stream} with its key, and maybe its words:"
+            f" {', '.join(commands)}{', ...' if len(keys) > _MOST_COMMANDS else ''}"
+        )
     if erasure.key is not None and erasure.key not in erasure.texts:
         yield Holding("its key in cursors and messages: it cannot be told from other text there")
     if erasure.key is None and erasure.stream is not None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -110,9 +110,9 @@ def telling_texts(manifest: Manifest, key: str, data: Any) -> set[str]:
 
 def without_shared(
     traces: list[Trace], matcher: RecordMatcher, key: str, texts: set[str]
-) -> tuple[set[str], Counter[str]]:
-    """The texts that no other record has, and by stream how many other lines hold the key."""
-    own, quoted_by = set(texts), Counter[str]()
+) -> tuple[set[str], dict[str, list[str]]]:
+    """The texts that no other record has, and by stream the other records that hold the key."""
+    own, quoting = set(texts), defaultdict[str, set[str]](set)
     quotes = Quotes(texts, key)
 
     def may_match(content: bytes) -> bool:
@@ -124,10 +124,12 @@ def without_shared(
             message = message_on(line)
             if message and message["type"] == "RECORD" and not matcher.matches(message):
                 found = quotes.among(line)
-                quoted_by[str(message.get("stream"))] += key in found
+                stream = str(message.get("stream"))
+                if key in found and (declared := trace.manifest.streams.get(stream)):
+                    quoting[stream] |= keys_claimed(message, declared.primary_key)
                 own -= found
                 quotes = Quotes(own | (texts & {key}), key)
-    return own, +quoted_by
+    return own, {stream: sorted(keys) for stream, keys in quoting.items() if keys}
 
 
 def _strings(value: Any) -> Iterator[str]:
