@@ -6,6 +6,7 @@ import os
 import random
 import re
 import shutil
+import subprocess
 
 import dagster as dg
 import duckdb
@@ -23,9 +24,10 @@ from pdpp_pipeline.reading.semantic.indexing import Indexing
 from pdpp_pipeline.reading.semantic.installing import ready_embedder
 from pdpp_pipeline.reading.semantic.passages import passages_of
 from pdpp_pipeline.runs.rebuild import rebuild
+from tests.home.test_places import ODD_NAMES, moved
 from tests.in_process import pdpp
 from tests.reading.toy_model import write_model
-from tests.support import MAYBE_TEXT, delete, eventually, record, shared, stream
+from tests.support import MAYBE_TEXT, PDPP, delete, eventually, program, record, shared, stream
 
 TEXTS = {
     "bread": "The loaf came out of the oven",
@@ -299,3 +301,20 @@ def test_the_default_model_finds_a_chat_that_has_few_of_the_words(bench):
     for question in "sourdough bread baking", "making a loaf at home":
         hit = find(bench, question)[0]
         assert "Sourdough timing" in (hit.title, hit.snippet)
+
+
+@pytest.mark.system
+def test_a_read_only_home_in_an_odd_place_is_searched_by_meaning(bench, source, index):
+    moved(bench, ODD_NAMES[1])
+    index(source)
+    shutil.rmtree(bench.home.root / "search")
+    subprocess.run(["chmod", "-R", "a-w", bench.home.root], check=True)
+    # Root would write all the same.
+    limited = [] if os.geteuid() else [program("setpriv"), "--bounding-set=-dac_override"]
+    command = [*limited, *PDPP, "--home", bench.home.root]
+    try:
+        found = subprocess.check_output([*command, "search", "--meaning", "plane", "--json"])
+        refused = subprocess.run([*command, "index"], capture_output=True, text=True)
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", bench.home.root], check=True)
+    assert json.loads(found)[0]["key"] == "flight" and "is read-only" in refused.stderr
