@@ -1,14 +1,17 @@
 """The home's own Dagster instance."""
 
+import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import dagster as dg
 import psutil
+import sqlalchemy as sa
 from filelock import FileLock
 
 from pdpp_pipeline.assets.private import batched_writes, instance_for_a_run
+from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home import Home
 
 CONNECTION_TAG = "pdpp/connection"
@@ -22,7 +25,7 @@ _UNDER_WAY = [status for status in UNFINISHED if status != dg.DagsterRunStatus.Q
 @contextmanager
 def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     home.backend.prepare_dagster()
-    with _first_use(home):
+    with _opening(home):
         instance = dg.DagsterInstance.from_config(str(home.dagster))
         instance.get_runs_count()
         instance.all_asset_keys()
@@ -35,15 +38,26 @@ def open_instance_for_a_run(home: Home) -> Iterator[dg.DagsterInstance]:
     """Quicker to open and to write to, but with no schedules and sensors."""
     home.backend.prepare_dagster()
     with ExitStack() as stack:
-        with _first_use(home):
+        with _opening(home):
             instance = stack.enter_context(instance_for_a_run(home.dagster))
             stack.enter_context(batched_writes(instance))
         yield instance
 
 
-def _first_use(home: Home) -> FileLock:
-    """Two first uses at once would race to make tables."""
-    return FileLock(home.live / "dagster.lock")
+@contextmanager
+def _opening(home: Home) -> Iterator[None]:
+    try:
+        with FileLock(home.live / "dagster.lock"):  # Two first uses would race to make tables.
+            yield
+    except (sqlite3.DatabaseError, sa.exc.DatabaseError) as error:
+        cause = getattr(error, "orig", error)
+        if getattr(cause, "sqlite_errorname", None) not in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            raise
+        raise PdppError(
+            f"A database of Dagster's in {home.dagster} is damaged: {cause}. Your data is not in"
+            " it. Stop `pdpp up`, move that folder away, and try again: only Dagster's own history"
+            " and settings are lost."
+        ) from None
 
 
 def process_tags(name: str | None = None) -> dict[str, str]:

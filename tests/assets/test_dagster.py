@@ -11,6 +11,7 @@ from pdpp_pipeline.assets.building import build_definitions
 from pdpp_pipeline.assets.collection import Caller
 from pdpp_pipeline.assets.in_process import run_in_process
 from pdpp_pipeline.assets.instance import open_instance
+from pdpp_pipeline.errors import PdppError
 from pdpp_pipeline.home.clock import system_clock
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.store.traces.store import traces_of
@@ -231,6 +232,17 @@ def test_the_connector_does_not_wait_for_dagster(bench, source):
         assert (dagster_run.is_success, latest(instance, ITEMS)["inserted"]) == (True, 2)
         assert "is recorded in" in str(instance.all_logs(dagster_run.run_id))
     assert traces_of(bench.home, "c")[0].notes().dagster_run_id == dagster_run.run_id
+
+
+def test_a_damaged_database_of_dagster_s_costs_no_data(bench, source):
+    (bench.home.dagster / "history").mkdir(parents=True)
+    (bench.home.dagster / "history" / "runs.db").write_text("not a database")
+    with pytest.raises(PdppError, match=r"is damaged.*move that folder away"):
+        run(source.plays(whole_run(*ORDERS)))
+    bench.home.dagster.rename(bench.folder / "damaged")
+    run(source.plays(whole_run()))
+    with open_instance(bench.home) as instance:
+        assert latest(instance, ITEMS)["dagster/row_count"] == 2
 
 
 @pytest.mark.system
