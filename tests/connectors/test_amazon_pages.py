@@ -7,6 +7,7 @@ import pytest
 
 from pdpp_pipeline.connectors.amazon.live.records import beyond
 from pdpp_pipeline.connectors.amazon.live.site import SITE
+from pdpp_pipeline.connectors.amazon.live.stand_in import Amazon
 from pdpp_pipeline.connectors.kit.browser import Missing, Page
 from pdpp_pipeline.connectors.kit.browser.kept import KeptPages, load_page
 from tests.support import shared
@@ -125,6 +126,24 @@ def test_an_unexpected_page_is_never_an_empty_result(kind, body, selector):
     with pytest.raises(Missing) as raised:
         SITE.readers[kind](Page(SITE, "", body))
     assert raised.value.selector == selector
+
+
+def test_cards_in_a_frame_are_all_read_and_recommendations_are_not():
+    cards = Amazon().order_list({"timeFilter": "year-2025", "startIndex": "0"})
+    body = f'<div class="js-order-card">{cards}</div><p class="js-order-card wide">Buy again</p>'
+    assert len(SITE.readers["list"](Page(SITE, "", body)).orders) == 2
+    without_id = '<div class="js-order-card"><div class="order-header">Order placed</div></div>'
+    with pytest.raises(Missing, match="order_id"):
+        SITE.readers["list"](Page(SITE, "", cards + without_id))
+
+
+def test_a_charge_may_have_a_bare_order_id_and_its_page_a_plain_button():
+    body = """<p class="apx-transaction-date-container">May 1, 2025</p>
+    <div class="apx-transactions-line-item-component-container">
+    <p>Visa</p><p>-$1.00</p><a>111-0000101-0000001</a></div>
+    <button name="ppw-widgetEvent:DefaultNextPageNavigationEvent">Next</button>"""
+    [charge], _, has_next = SITE.readers["charges"](Page(SITE, "", body))
+    assert (charge.order_ids, charge.descriptor, has_next) == (["111-0000101-0000001"], None, True)
 
 
 def test_a_refund_that_two_sources_tell_of_counts_once():

@@ -4,12 +4,12 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...kit.browser import Missing, Page, text_of
-from .shown import MONEY, Charge, day_in, lines_of, money_in
+from .shown import MONEY, ORDER_ID, Charge, day_in, lines_of, money_in
 
 if TYPE_CHECKING:
     from bs4 import Tag
 
-_ORDER = re.compile(r"(?:Refund: ?)?Order ?# ?(\S+)")
+_ORDER = re.compile(rf"(?:Refund: ?)?(?:Order ?# ?|(?:Order:? )?(?={ORDER_ID}))(\S+)")
 _PENDING = ("pending", "in progress")
 
 

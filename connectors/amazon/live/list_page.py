@@ -1,6 +1,7 @@
 """A page of a list of orders."""
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...kit.browser import Missing, Page, text_of
@@ -24,8 +25,7 @@ class OrderList(NamedTuple):
 
 
 def read_list(page: Page) -> OrderList:
-    cards = outermost(page, "card")
-    read = [(card, read_card(page, card)) for card in cards]
+    read = [(card, read_card(page, card)) for card in _cards(page, page.root)]
     orders = [order for _, order in read if order.id and order.day]
     count = re.search(r"\d[\d,]*", page.words("count") or "")
     link = page.first("next")
@@ -39,14 +39,28 @@ def read_list(page: Page) -> OrderList:
     for card, order in read:
         if order.id and not order.day:
             raise Missing("order_date", found)
-        # Recommendations borrow one of the cards' classes.
-        if not order.id and card.get_attribute_list("class") != ["js-order-card"]:
+        if not (order.id or _is_recommendation(page, card, order)):
             raise Missing("order_id", found)
     if not orders and (found.stated == 0 or page.shows("no_orders")):
         return found
     if not orders or _is_still_filling(page, found):
         raise Missing("card", found)
     return found
+
+
+def _cards(page: Page, within: "Tag") -> Iterator["Tag"]:
+    """Cards can nest. One that holds the cards of several orders is only their frame."""
+    for card in outermost(page, "card", within):
+        inner = list(_cards(page, card))
+        ids = {_id_of(page, each, text_of(each)) for each in inner} - {None}
+        yield from inner if len(ids) > 1 else [card]
+
+
+def _is_recommendation(page: Page, card: "Tag", order: Order) -> bool:
+    """Those borrow one of the cards' classes, and have nothing else of an order."""
+    if any(card is certain for certain in page.select("certain_card")):
+        return False
+    return not (page.first("card_header", card) or (order.day and order.total is not None))
 
 
 def _is_still_filling(page: Page, found: OrderList) -> bool:

@@ -33,6 +33,7 @@ SELECTORS = {
         ".order-card, .js-order-card, div.order, .yo-enhanced-card,"
         " [data-csa-c-slot-id^='amzn1.yourorders.order-card']"
     ],
+    "certain_card": [".order-card, div.order, .yo-enhanced-card, [data-csa-c-slot-id*=order-card]"],
     "placeholder": [".csd-encrypted-sensitive, [class*=Skeleton], [id*=Skeleton]"],
     "card_header": [".order-header", ".order-info"],
     "order_id": [f"{_part('orderId')}, .yohtmlc-order-id, {_DATE_AND_ID}"],
@@ -82,7 +83,7 @@ SELECTORS = {
     "charge_section": [".apx-transactions-sleeve-header-container"],
     "no_charges": ["text=don.t have any transactions"],
     "next_charges": [
-        "[type=submit][name^='ppw-widgetEvent:DefaultNextPageNavigationEvent']:not([disabled])"
+        "[name^='ppw-widgetEvent:DefaultNextPageNavigationEvent']:not([disabled], [type=hidden])"
     ],
 }
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from html import escape
 
+from ...kit.books.invented import dollars
 from ...kit.browser.stand_in import Reply, Request, StandIn
 from .site import CHARGES
 
@@ -87,7 +88,7 @@ class Amazon(StandIn):
         rows = "".join(
             f'<div class="apx-transaction-date-container">{_day(day)}</div>'
             '<div class="apx-transactions-line-item-component-container">'
-            f"<div>Visa ****1234</div><div>{'+' if cents > 0 else '-'}{_dollars(abs(cents))}</div>"
+            f"<div>Visa ****1234</div><div>{'+' if cents > 0 else '-'}{dollars(abs(cents))}</div>"
             f"<div>Order #{order_id}</div><div>AMZN Mktp US</div></div>"
             for day, order_id, cents in sorted(moves, reverse=True)[start:][:_PER_PAGE_OF_CHARGES]
         )
@@ -104,7 +105,7 @@ class Amazon(StandIn):
 def _card(purchase: Purchase) -> str:
     return f"""<div class="order-card js-order-card"><div class="order-header">
     <span>Order placed</span> <span>{_day(purchase.day)}</span>
-    <span>Total</span> <span>{_dollars(purchase.total)}</span>
+    <span>Total</span> <span>{dollars(purchase.total)}</span>
     <div class="yohtmlc-order-id">Order # <span dir="ltr">{purchase.id}</span></div></div>
     <div class="delivery-box"><span class="delivery-box__primary-text">{purchase.status}</span>
     <a href="/dp/{purchase.asin}"><div class="yohtmlc-product-title">{escape(purchase.name)}</div>
@@ -116,20 +117,16 @@ def _order_page(purchase: Purchase) -> str:
     <div data-component="orderId">{purchase.id}</div>
     <div data-component="shippingAddress"><ul><li>Ada Example</li><li>1 Sample Road</li></ul></div>
     <div data-component="viewPaymentPlanSummaryWidget">Payment method Visa ending in 1234</div>
-    <div data-component="chargeSummary"><p>Item(s) Subtotal: {_dollars(purchase.price)}</p>
-    <p>Estimated tax to be collected: {_dollars(purchase.total - purchase.price)}</p>
-    <p>Grand Total: {_dollars(purchase.total)}</p></div>
+    <div data-component="chargeSummary"><p>Item(s) Subtotal: {dollars(purchase.price)}</p>
+    <p>Estimated tax to be collected: {dollars(purchase.total - purchase.price)}</p>
+    <p>Grand Total: {dollars(purchase.total)}</p></div>
     <div data-component="shipmentsLeftGrid"><h4 class="od-status-message">{purchase.status}</h4>
     <div data-component="itemTitle"><a href="/dp/{purchase.asin}">{escape(purchase.name)}</a></div>
-    <div data-component="unitPrice">{_dollars(purchase.price)}</div></div></div>"""
+    <div data-component="unitPrice">{dollars(purchase.price)}</div></div></div>"""
 
 
 def _day(day: date) -> str:
     return f"{day:%B} {day.day}, {day.year}"
-
-
-def _dollars(cents: int) -> str:
-    return f"${cents // 100:,}.{cents % 100:02}"
 
 
 if __name__ == "__main__":
