@@ -83,6 +83,7 @@ def test_chase_asks_again_for_what_a_download_silently_lacks(connect_live):
 
 def test_chase_goes_on_after_a_session_ends_and_a_web_page_is_no_download(connect_live):
     site = Chase()
+    site.fail("GET /view", Reply("Slow down", 429), times=1)
     site.fail("POST /activity", site.end_session, after=2, times=1)
     bank = connect_live("chase", site)
     bank.sync(scope=TRANSACTIONS, fails="login_needed")
@@ -151,6 +152,7 @@ def test_usaa_joins_exports_statements_and_pages(connect_live, tmp_path):
 def test_usaa_outlasts_throttling_and_a_challenge_and_names_what_changed(connect_live):
     site = Usaa(invented_account("USAA CLASSIC CHECKING", "checking", "4321"))
     site.fail("GET /my/checking", Reply("Slow down", 429), times=1)
+    site.fail("POST /export", Reply(status=429), times=1)
     site.fail("GET /document", Reply.redirect("/challenge"), times=1)
     site.fail("GET /challenge", Reply("Who are you?"))
     bank = connect_live("usaa", site, window=True)
@@ -159,7 +161,7 @@ def test_usaa_outlasts_throttling_and_a_challenge_and_names_what_changed(connect
         site.accounts[0].statements.reverse()
         return {"done": True}
 
-    bank.sync(answer=shift_the_rows)
+    assert bank.sync(answer=shift_the_rows).skips == []
     assert (landed(bank), bank.counts()["statements"]) == (posted(site), 2)
 
     site.fail("GET /my/inbox", framed("<ul><li>A message</li></ul>"))

@@ -2,10 +2,11 @@
 
 import json
 import runpy
+from types import SimpleNamespace
 
 import pytest
 
-from pdpp_pipeline.connectors.kit.browser import Page, Site
+from pdpp_pipeline.connectors.kit.browser import Page, PageError, Site, waiting
 from pdpp_pipeline.connectors.kit.browser.kept import KeptPages, load_page
 from pdpp_pipeline.connectors.kit.browser.stand_in import Reply
 from tests.support import ROOT
@@ -43,6 +44,24 @@ def test_a_kept_reply_has_no_token(tmp_path):
     path = KeptPages(tmp_path).keep("reply", "/api", page, "why", [])
     assert "PLANTED" not in path.read_text()
     assert load_page(SITE, path)[0].json["title"] == "Tea"
+
+
+def test_a_changed_layout_is_waited_for_less_and_less(tmp_path, monkeypatch):
+    pauses, page = [], Page(SITE, "", "<p>A new look</p>")
+    monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=lambda: len(pauses)))
+    run = SimpleNamespace(work_dir=tmp_path, manifest={"display_name": "Shop"})
+    tab = SimpleNamespace(timeout=16, fault=None, snapshot=lambda: page, cookies=list)
+    waiter = waiting.Waiter(run, tab, SimpleNamespace(seconds=0, pause=pauses.append), False)
+
+    def wait_in_vain():
+        pauses.clear()
+        with pytest.raises(PageError, match="nothing was found for row"):
+            waiter.until("list", lambda page: page.require("row"))
+        return len(pauses) - 1
+
+    assert [wait_in_vain() for _ in range(5)] == [16, 8, 4, 2, 2]
+    waiter.until("list", lambda page: page.text)
+    assert wait_in_vain() == 16
 
 
 @pytest.mark.system

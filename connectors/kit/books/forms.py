@@ -47,9 +47,8 @@ def type_day(browser: Browser, name: str, day: date, form: str) -> None:
 
     browser.act(name, type_it)
     deadline = time.monotonic() + browser.tab.timeout
-    while not browser.act(
-        name, is_taken
-    ):  # A value is not in the page's text, so `until` is blind.
+    # `until` cannot wait for this: a value is not in the page's text.
+    while not browser.act(name, is_taken):
         if time.monotonic() > deadline:
             message = f"{browser.site.describe(name)} did not take the day that was typed."
             raise PageError("selector_missing", message)

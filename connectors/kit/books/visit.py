@@ -20,7 +20,7 @@ GROUND = "the bank's site"
 NO_ACCOUNT = ""  # The family of the rows that a step puts itself, and no book.
 _UNFINISHED = "unfinished"
 # Each of these takes a whole timeout to show, and will show again in the steps that are alike.
-_LASTING = ("selector_missing", "unknown_page", "server_error")
+_SLOW_TO_FAIL = ("selector_missing", "unknown_page", "server_error")
 _TRIES_OF_A_KIND = 3
 _NOT_REACHED = PageError("not_reached", "The run ended first. Sync again.", "retry_by_runtime")
 
@@ -168,7 +168,7 @@ class Visit:
                     failed.clear()
                 except PageError as error:
                     self.gap(step.stream, step.locator, error, step.period)
-                    failed += [error] if error.code in _LASTING else []
+                    failed += [error] if error.code in _SLOW_TO_FAIL else []
                 queue.popleft()
                 if step.kind and len(failed) == 1:
                     _shuffle_first(queue, step.kind)

@@ -1,5 +1,6 @@
 """The ways in which a page is not the one that was asked for."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..errors import Failure, Hint
@@ -44,6 +45,16 @@ class Obstacle(Failure):
         super().__init__("session_ended", f"The site {_WORDS[kind]}. Sync again.")
         self.args = (kind, retry_after)
         self.kind, self.words, self.retry_after = kind, _WORDS[kind], retry_after
+
+
+def passing_fault(status: int, headers: Mapping[str, str]) -> Obstacle | None:
+    """For a reply that is worth asking for again."""
+    if status not in (408, 429) and status < 500:
+        return None
+    stated = headers.get("retry-after", "")
+    return Obstacle(
+        "throttled" if status == 429 else "outage", float(stated) if stated.isdecimal() else None
+    )
 
 
 class PageError(Failure):

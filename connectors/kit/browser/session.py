@@ -10,7 +10,7 @@ from ..origins import target_of
 from ..run import Run
 from ..text import decode_text
 from .account import require_account
-from .errors import FOR_THE_OWNER, NOT_UNDERSTOOD, Missing, Obstacle, PageError
+from .errors import FOR_THE_OWNER, NOT_UNDERSTOOD, Missing, Obstacle, PageError, passing_fault
 from .owner import Owner, OwnerSigningIn
 from .pace import Pacer
 from .page import Download, Page
@@ -87,7 +87,8 @@ class Browser:
                 return  # A challenge may come with any status. The wait for the page reports it.
             if status in (401, 403):
                 raise Obstacle("sign_in" if status == 401 else "refused")
-            _raise_if_passing(status, headers)
+            if fault := passing_fault(status, headers):
+                raise fault
             message = f"{self._name} answered with HTTP {status}. Sync again later."
             raise PageError("not_found", message, "retry_by_runtime")
 
@@ -126,6 +127,7 @@ class Browser:
     def click(self, name: str, within: "Locator | None" = None) -> None:
         control = self.control(name, within).first
         with self._pacer.request():
+            self.tab.fault = None
             self.act(name, control.click)
 
     def act(self, name: str, action: Callable[[], _T]) -> _T:
@@ -186,7 +188,8 @@ class Browser:
         is_html = reply.body.lstrip().startswith("<")
         if is_html and (obstacle := reply.obstacle()):
             raise Obstacle(obstacle)
-        _raise_if_passing(reply.status, reply.headers)
+        if fault := passing_fault(reply.status, reply.headers):
+            raise fault
         return reply
 
     def understand(self, kind: str, reply: Page) -> Any:
@@ -236,10 +239,3 @@ def _shown(page: Page, names: Sequence[str]) -> str:
     if (found := next(filter(page.shows, names), None)) is None:
         raise Missing(names[0])
     return found
-
-
-def _raise_if_passing(status: int, headers: Mapping[str, str]) -> None:
-    if status in (408, 429) or status >= 500:
-        stated = headers.get("retry-after", "")
-        seconds = float(stated) if stated.isdecimal() else None
-        raise Obstacle("throttled" if status == 429 else "outage", seconds)

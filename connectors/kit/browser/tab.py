@@ -15,9 +15,9 @@ from playwright.sync_api import Error, Locator, Request, Response, sync_playwrig
 from playwright.sync_api import Page as PlaywrightPage
 
 from ..errors import Failure
-from ..origins import is_loopback
+from ..origins import is_loopback, origin_of
 from ..wire import Json
-from .errors import Obstacle
+from .errors import Obstacle, passing_fault
 from .page import HIDDEN, Download, Page
 from .scripts import FETCH, SNAPSHOT
 from .site import Site
@@ -32,6 +32,8 @@ class Tab:
         self.page, self._site, self.timeout = page, site, timeout
         self._is_local = is_local  # A stand-in's pages may be real ones, that name real hosts.
         self.blocked = 0  # Requests that might have changed something.
+        self.fault: Obstacle | None = None  # In a reply to a click, or to the page's scripts.
+        self._loaded: Response | None = None  # The last reply that was to become the page.
         self._files: list[Download | PlaywrightDownload] | None = None
         self._is_wanted: Callable[[bytes], bool] = bool
         self._last = Page(site, "", "")
@@ -41,6 +43,7 @@ class Tab:
             page.on("request", self._note_request)
             page.on("requestfinished", self._note_reply)
             page.on("requestfailed", self._note_reply)
+        page.on("response", self._note_response)
         page.on("download", self._note_download)
         page.on("popup", lambda popup: popup.on("download", self._note_download))
         # Playwright's own routing would turn off the browser's cache, and cost the site more.
@@ -54,12 +57,7 @@ class Tab:
 
     def go(self, url: str) -> tuple[int, dict[str, str]]:
         """The reply's status and headers."""
-        replies: list[Response] = []
-
-        def note(reply: Response) -> None:
-            replies.append(reply)
-
-        self.page.on("response", note)
+        self.fault = self._loaded = None
         try:
             if "#" in url:  # A single-page application might keep showing its last view.
                 self.page.goto("about:blank")
@@ -68,15 +66,13 @@ class Tab:
             self._raise_if_closed(error)
             if "interrupted by another navigation" in error.message:
                 return 200, {}
-            pages = [reply for reply in replies if reply.request.is_navigation_request()]
-            if pages and pages[-1].status >= 400:  # With no body, Chromium shows its own page.
+            reply = self._loaded
+            if reply and reply.status >= 400:  # With no body, Chromium shows its own page.
                 with suppress(Error):
                     self.page.wait_for_function("location.protocol == 'chrome-error:'")
-                return pages[-1].status, pages[-1].headers
+                return reply.status, reply.headers
             is_down = re.search(r"ERR_(NAME_|CONNECTION_REFUSED|INTERNET_|PROXY_)", error.message)
             raise Obstacle("unreachable" if is_down else "outage") from None
-        finally:
-            self.page.remove_listener("response", note)
         return (reply.status, reply.headers) if reply else (200, {})
 
     def snapshot(self) -> Page | None:
@@ -159,6 +155,14 @@ class Tab:
 
     def _note_reply(self, request: Request) -> None:
         self._awaited.pop(request, None)
+
+    def _note_response(self, reply: Response) -> None:
+        """Besides the page itself only a 429 counts: a beacon may fail on every page."""
+        request = reply.request
+        if request.is_navigation_request() and request.frame == self.page.main_frame:
+            self._loaded, self.fault = reply, passing_fault(reply.status, reply.headers)
+        elif reply.status == 429 and origin_of(reply.url) == origin_of(self.page.url):
+            self.fault = passing_fault(reply.status, reply.headers)
 
     def _note_download(self, download: PlaywrightDownload) -> None:
         if self._files is not None:

@@ -1,6 +1,7 @@
 """Waiting until a page is understood, and keeping one that never is."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
 
@@ -16,9 +17,10 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _POLL_SECONDS = 0.1
-_GRACE = (
-    3  # In multiples of the pace: how long a sign-in or a challenge may take to pass by itself.
-)
+# In multiples of the pace: how long a sign-in or a challenge may take to pass by itself.
+_GRACE = 3
+# A changed layout fails on every page, so each failure in a row halves the next wait for its kind.
+_MOST_HALVINGS = 3
 
 
 class Waiter:
@@ -28,12 +30,14 @@ class Waiter:
         self._run, self._tab, self._pacer = run, tab, pacer
         self._kept = KeptPages(run.work_dir)
         self._may_ask_about_unknown = may_ask_about_unknown
+        self._failures: Counter[str] = Counter()  # In a row, by kind.
 
     def until(
         self, kind: str, reader: Callable[[Page], _T], *, is_pure: bool = True, patience: int = 1
     ) -> _T:
         """A reader that `is_pure` is not given the same page twice."""
-        deadline = time.monotonic() + self._tab.timeout * patience
+        halvings = min(self._failures[kind], _MOST_HALVINGS) if is_pure else 0
+        deadline = time.monotonic() + self._tab.timeout * patience / 2**halvings
         tried, obstacle_since = None, 0.0
         obstacle: str | None = None
         error: Exception = Missing(kind)
@@ -53,6 +57,8 @@ class Waiter:
             has_lasted = time.monotonic() - obstacle_since >= _GRACE * self._pacer.seconds
             if obstacle and (is_late or has_lasted):
                 raise Obstacle(obstacle)
+            if page and not obstacle and self._tab.fault:
+                raise self._tab.fault
             if is_late and isinstance(error, Missing) and error.is_enough:
                 return self.understood(kind, cast("_T", error.partial))
             if is_late:
@@ -75,6 +81,7 @@ class Waiter:
         return value
 
     def understood(self, kind: str, value: _T) -> _T:
+        del self._failures[kind]
         self._kept.drop(kind, self.address)
         return value
 
@@ -85,6 +92,7 @@ class Waiter:
         if not is_known and self._may_ask_about_unknown:
             self._may_ask_about_unknown = False
             raise Obstacle("unknown")
+        self._failures[kind] += 1
         self.keep(kind, page, "selector_missing" if is_known else "unknown_page", error)
 
     def keep(self, kind: str, page: Page, code: str, error: Exception) -> NoReturn:
