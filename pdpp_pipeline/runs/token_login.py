@@ -1,11 +1,8 @@
 """Proving a token with one call, before it is stored."""
 
-import ipaddress
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
-from urllib.parse import urlsplit
 
 import httpx2
 
@@ -13,6 +10,7 @@ from pdpp_pipeline.errors import PdppError, UsageError
 from pdpp_pipeline.home.settings.access import TokenLogin
 from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.home.settings.declared import properties
+from pdpp_pipeline.runs.loopback import is_loopback
 
 _TIMEOUT_SECONDS = 30
 
@@ -30,7 +28,7 @@ def prove_token(connection: Connection, login: TokenLogin, token: str) -> Proven
         raise UsageError("That is no token: it is empty, or has spaces or odd characters in it.")
     try:
         # On loopback no proxy is used, which would see the token in the clear.
-        with httpx2.Client(timeout=_TIMEOUT_SECONDS, trust_env=not _is_loopback(base)) as client:
+        with httpx2.Client(timeout=_TIMEOUT_SECONDS, trust_env=not is_loopback(base)) as client:
             headers = {"Authorization": f"Bearer {token}", "Accept": "application/json"}
             reply = client.get(base + login.proof_path, headers=headers)
     except httpx2.HTTPError as error:
@@ -67,16 +65,9 @@ def _permissions(login: TokenLogin, stated: str | None) -> list[str]:
 def _base_url(connection: Connection) -> str:
     default = properties(connection.manifest.options_schema).get("base_url", {}).get("default")
     base = str(connection.settings.options.get("base_url") or default).rstrip("/")
-    if not (base.startswith("https://") or (base.startswith("http://") and _is_loopback(base))):
+    if not (base.startswith("https://") or (base.startswith("http://") and is_loopback(base))):
         raise UsageError(
             f"The option base_url of {connection.name} would send the token unencrypted. Use"
             " https://, or an address on loopback."
         )
     return base
-
-
-def _is_loopback(url: str) -> bool:
-    with suppress(ValueError):
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    return False

@@ -6,8 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.connectors.harness")
 
-from pdpp_pipeline.authoring.conformance.harness import LOOPBACK_ONLY  # noqa: E402
-from pdpp_pipeline.runs.process.chromium import running_chromium  # noqa: E402
+from pdpp_pipeline.runs.process.chromium import offline_flags, running_chromium  # noqa: E402
 from tests.connectors.harness import Connection  # noqa: E402
 from tests.support import program  # noqa: E402
 
@@ -36,7 +35,7 @@ def connect(tmp_path_factory):
 @pytest.fixture(scope="session")
 def chromium(tmp_path_factory):
     """The CDP address of one headless browser for all tests, which resolves loopback alone."""
-    folder, flags = tmp_path_factory.mktemp("chromium"), [LOOPBACK_ONLY, "--no-proxy-server"]
+    folder, flags = tmp_path_factory.mktemp("chromium"), offline_flags()
     env = {"PATH": os.environ["PATH"], "HOME": str(folder)}
     with running_chromium(program("chromium"), folder / "profile", False, env, flags) as address:
         yield address

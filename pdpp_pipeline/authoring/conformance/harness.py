@@ -38,12 +38,12 @@ from pdpp_pipeline.protocol import messages as wire
 from pdpp_pipeline.protocol.schemas import Json
 from pdpp_pipeline.runs.process.blob_endpoint import BlobEndpoint
 from pdpp_pipeline.runs.process.browser import browser_bindings
+from pdpp_pipeline.runs.process.chromium import offline_flags
 from pdpp_pipeline.runs.process.launch import Launch, bindings_of, browser_profile
 from pdpp_pipeline.store.blobs import BlobStore
 
 USER_NAME = "pdpp-verify"
 ONE_TIME_CODE = "246810"
-LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 _KEPT_FOLDERS = ("work", "home")  # What a connector may keep from one run to the next.
 
 
@@ -256,7 +256,7 @@ class Session:
         env = {name: value for name, value in self._environment.items() if name != "TMPDIR"}
         launch = Launch(connection.command, connection.cwd, env, {}, bindings_of(connection), [])
         return resources.enter_context(
-            browser_bindings(connection, launch, [LOOPBACK_ONLY])
+            browser_bindings(connection, launch, offline_flags())
         ).bindings
 
     def _checked(self, options: Json) -> Json:

@@ -2,15 +2,13 @@
 
 import re
 import threading
-from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from ipaddress import ip_address
-from urllib.parse import urlsplit
 
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings import declared
 from pdpp_pipeline.protocol.manifest import Manifest
 from pdpp_pipeline.protocol.schemas import Json, types_of
+from pdpp_pipeline.runs.loopback import is_loopback
 
 _URL_NAME = re.compile(r"(^|_)(url|uri|endpoint|origin)$|[a-z]Url$", re.IGNORECASE)
 _HOST_NAME = re.compile(r"(.*_)?(host|hostname|server)", re.IGNORECASE)
@@ -89,15 +87,8 @@ def require_loopback(settings: Json, diverted: Json) -> None:
                 continue
             is_url = bool(_NETWORK_URL.match(text))
             is_address = is_url or (name in diverted and not text.isdigit())
-            if is_address and not _is_loopback(text if is_url else f"//{text}"):
+            if is_address and not is_loopback(text if is_url else f"//{text}"):
                 raise UsageError(
                     f"{name} is an address that is not on loopback, and verify runs offline."
                     " Leave it out, or point it at a stand-in on 127.0.0.1."
                 )
-
-
-def _is_loopback(url: str) -> bool:
-    with suppress(ValueError):
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ip_address(host).is_loopback
-    return False

@@ -2,7 +2,6 @@
 
 import dataclasses
 import http.client
-import ipaddress
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -12,10 +11,12 @@ from urllib.parse import SplitResult, urlsplit
 from pdpp_pipeline.errors import UsageError
 from pdpp_pipeline.home.settings.access import BrowserLogin, login_of
 from pdpp_pipeline.home.settings.connection import Connection
+from pdpp_pipeline.runs.loopback import is_loopback
 from pdpp_pipeline.runs.process.chromium import (
     CHROMIUM_VARIABLE,
     find_chromium,
     keep_session_cookies,
+    offline_flags,
     running_chromium,
 )
 from pdpp_pipeline.runs.process.launch import (
@@ -52,9 +53,7 @@ def checked_address(url: str) -> SplitResult:
     """CDP has neither a password nor encryption, so it stays on this machine."""
     with suppress(ValueError):
         parts = urlsplit(url)
-        host = parts.hostname or ""
-        is_local = host == "localhost" or ipaddress.ip_address(host).is_loopback
-        if parts.scheme in ("http", "ws") and parts.port and is_local:
+        if parts.scheme in ("http", "ws") and parts.port and is_loopback(url):
             return parts
     raise UsageError(
         "browser_cdp_url must be an http:// or ws:// address on loopback, with a port, such as"
@@ -78,7 +77,7 @@ def _browser(
         }
         profile = browser_profile(connection)
         if isinstance(login_of(connection.manifest), BrowserLogin):
-            flags = [*flags, *keep_session_cookies(profile)]
+            flags = [*flags, *keep_session_cookies(profile), *_stand_in_flags(launch)]
         return stack.enter_context(
             running_chromium(program, profile, settings.show_browser, env, flags)
         )
@@ -88,6 +87,12 @@ def _browser(
             f" Install one, name it in {CHROMIUM_VARIABLE}, or set browser_cdp_url."
         )
     return None
+
+
+def _stand_in_flags(launch: Launch) -> list[str]:
+    """A stand-in may serve real pages. Their pop-ups, frames and workers name the real hosts."""
+    url = str(launch.options.get("base_url", "")).strip()
+    return offline_flags(urlsplit(url).hostname or "") if is_loopback(url) else []
 
 
 def _owners_browser(url: str) -> str:

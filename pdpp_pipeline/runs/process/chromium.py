@@ -34,10 +34,15 @@ _FLAGS = (
     *("--disable-domain-reliability", "--disable-breakpad", "--disable-quic", "--no-pings"),
     # These two call Google in spite of the switches above, so they are given nowhere to call.
     *("--component-updater=url-source=data:,", "--gaia-config-contents=" + _NO_ACCOUNT_LIST),
+    # With these, and without PaintHolding, a click on a page that has just loaded is not dropped.
+    *("--allow-pre-commit-input", "--disable-renderer-backgrounding"),
     "--disable-default-apps",
     "--disable-component-extensions-with-background-pages",
     "--disable-features=AutofillServerCommunication,MediaRouter,NetworkTimeServiceQuerying,"
-    "OptimizationHints,Translate",
+    "OptimizationHints,Translate,PaintHolding,"
+    # These prepare for what one driven tab never does, at a third of the browser's CPU.
+    "BackForwardCache,RenderDocument,SpareRendererForSitePerProcess,PreloadTopChromeWebUI,"
+    "InitialWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup",
     # A scheduled run cannot unlock a keyring, and would lose the cookies that it guards.
     *("--password-store=basic", "--use-mock-keychain"),
 )
@@ -71,6 +76,12 @@ def arguments(profile: Path, visible: bool) -> list[str]:
         *(("--no-sandbox",) if os.geteuid() == 0 else ()),  # As root it does not start otherwise.
         "about:blank",
     ]
+
+
+def offline_flags(host: str = "127.0.0.1") -> list[str]:
+    """The flags by which it reaches that host and loopback alone."""
+    reachable = ", ".join(f"EXCLUDE {name}" for name in sorted({host, "127.0.0.1", "localhost"}))
+    return [f"--host-resolver-rules=MAP * ~NOTFOUND, {reachable}", "--no-proxy-server"]
 
 
 def keep_session_cookies(profile: Path) -> list[str]:
