@@ -104,20 +104,20 @@ def test_chats_that_cannot_be_read_are_gaps_until_they_can(connect_live):
     assert (gpt.counts()["conversations"], gaps(gpt)) == (4, [dangling])
 
 
-@pytest.mark.parametrize(
-    ("fault", "code"),
-    [(THROTTLED, "rate_limited"), ("end_session", "login_needed"), (CHALLENGE, "login_needed")],
-)
-def test_a_run_that_is_stopped_keeps_what_it_read_and_the_next_goes_on(connect_live, fault, code):
-    site = many(13)
-    site.fail("batch", site.end_session if fault == "end_session" else fault, after=1)
+def test_a_run_that_is_stopped_keeps_what_it_read_and_the_next_goes_on(connect_live):
+    site = many(33)
     gpt = connect_live("chatgpt", site)
-    gpt.sync(fails=code)
-    assert (gpt.counts()["conversations"], gaps(gpt)) == (10, [(code, f"c1{n}") for n in range(3)])
-    site.faults, site.requests, site.signed_in = [], [], True
+    stops = {10: THROTTLED, 20: site.end_session, 30: CHALLENGE}
+    for landed, fault in stops.items():
+        code = "rate_limited" if fault is THROTTLED else "login_needed"
+        site.fail("batch", fault, after=1)
+        gpt.sync(fails=code)
+        assert gpt.counts()["conversations"] == landed
+        assert gaps(gpt) == [(code, f"c{number}") for number in range(landed, 33)]
+        site.faults, site.requests, site.signed_in = [], [], True
     gpt.sync()
     assert reads(site) == ["conversations/batch"]
-    assert (gpt.counts()["messages"], gpt.findings()) == (26, [])
+    assert (gpt.counts()["messages"], gpt.findings()) == (66, [])
 
 
 def test_a_site_that_goes_down_is_not_asked_for_every_chat(connect_live):

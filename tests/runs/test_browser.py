@@ -128,6 +128,20 @@ def test_without_a_browser_nothing_is_started(bench, monkeypatch):
     assert source.starts == []
 
 
+@pytest.mark.parametrize("host", ["127.0.0.2", "shop.invalid"])
+def test_the_browser_of_a_stand_in_resolves_no_other_host(bench, host, monkeypatch):
+    echo = bench.folder / "echo"
+    echo.write_text('#!/bin/sh\necho "$@" >&2; exit 9')
+    echo.chmod(0o700)
+    monkeypatch.setenv("PDPP_CHROMIUM", str(echo))
+    table = {"connector": str(EXAMPLE)}
+    add_connection(bench.home, "shop", table, {"base_url": f"https://{host}"}, {})
+    with pytest.raises(UsageError, match="status 9") as raised:
+        Source(bench, "shop").sync()
+    rules = "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 127.0.0.2"
+    assert (rules in str(raised.value)) == (host == "127.0.0.2")
+
+
 def test_an_optional_browser_may_be_absent(bench):
     source = bench.add(top=needs(required=False), env={"PATH": str(bench.folder)})
     assert source.send().status == "succeeded"
@@ -240,9 +254,7 @@ def test_the_browser_listens_on_loopback_and_ends_with_a_killed_run(bench, offli
 
 
 @pytest.mark.system
-def test_the_example_passes_verify(bench):
+def test_the_example_gives_its_recorded_output(bench):
+    """The browser template, which is on the same kit, is the one that goes through `verify`."""
     program("chromium")
-    report = bench.pdpp("verify", EXAMPLE, "--json")
-    statuses = {name: category["status"] for name, category in report["categories"].items()}
-    passed = dict.fromkeys(("wire", "verifier", "completeness"), "passed")
-    assert statuses == passed | {"incremental": "not_shown"}  # It keeps no cursor.
+    assert "1 of 1 cases passed" in bench.pdpp("smoke", EXAMPLE)
