@@ -26,8 +26,8 @@ _MOST_NAMED, _MOST_GAPS, _MOST_OF_A_KIND = 40, 5, 8
 # Files of these kinds are named first, since the owner may have taken one for an export.
 _LIKE_EXPORTS = (".zip", ".tgz", ".gz", ".mbox", ".csv", ".qfx", ".ofx", ".json", ".jsonl", ".pdf")
 _AFTERWARDS = (
-    "What has landed stays if you move or delete the exports. The rest of them, such as a Takeout's"
-    " photos, was not copied."
+    "What has landed stays if you move or delete the exports. Nothing else was copied: keep a file"
+    " that is not imported, or that has more in it, such as a Takeout's photos."
 )
 
 
