@@ -1,6 +1,7 @@
 """Whether anything is missing: the account of each year, frozen years and coverage."""
 
 from collections import Counter
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -93,11 +94,14 @@ def frozen_years_hold(stream: StoredStream) -> Outcome | None:
         return None
     years = stream.owner.years.values()
     frozen = [entry for entry in years if entry.is_frozen and entry.digests is not None]
-    problems = [
-        _changed_year(entry, entry.change, stream.name)
-        for entry in years
-        if entry.change and stream.name in {*entry.change.by_stream, *entry.change.keys}
-    ]
+    problems, notes, follows_an_upgrade = [], [], cache(stream.owner.follows_an_upgrade)
+    for entry in years:
+        if (change := entry.change) and stream.name in {*change.by_stream, *change.keys}:
+            problem = _changed_year(entry, change, stream.name)
+            if follows_an_upgrade(change.run_id) and not _loses_rows(change, stream.name):
+                notes.append(f"{problem.message}. The connector had been updated.")
+            else:
+                problems.append(problem)
     found = year_digests(connection.home, connection.name, stream.table, frozen)
     for entry in frozen:
         then, now = (entry.digests or {}).get(stream.name), found.get(entry.year)
@@ -108,7 +112,13 @@ def frozen_years_hold(stream: StoredStream) -> Outcome | None:
             problems.append(
                 Problem("digest_differs", message, 1, id=str(entry.year), next_step=step)
             )
-    return Outcome(problems, details={"frozen": [entry.year for entry in frozen if entry.year]})
+    return Outcome(problems, notes, {"frozen": [entry.year for entry in frozen if entry.year]})
+
+
+def _loses_rows(change: Change, stream: str) -> bool:
+    account = change.by_stream.get(stream, Account())
+    then, now = change.keys.get(stream, (0, 0))
+    return account.growth < account.inserted or now < then
 
 
 def _changed_year(entry: Year, change: Change, stream: str) -> Problem:

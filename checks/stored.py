@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pdpp_pipeline.checks.summaries import FileSummary, file_summaries
 from pdpp_pipeline.home.settings.connection import Connection
-from pdpp_pipeline.protocol.manifest import Stream
+from pdpp_pipeline.protocol.manifest import Manifest, Stream
 from pdpp_pipeline.protocol.messages import Start
 from pdpp_pipeline.store.journal import Forgotten
 from pdpp_pipeline.store.lake import duck
@@ -51,6 +51,19 @@ class StoredConnection:
     @cached_property
     def forgotten(self) -> Forgotten:
         return Forgotten.of(self.connection.home, self.connection.name)
+
+    def manifest_of(self, run_id: str) -> Manifest | None:
+        """None once the run's trace is pruned."""
+        trace = Trace(self.connection.home, run_id)
+        return trace.manifest if trace.beside("manifest.json").exists() else None
+
+    def follows_an_upgrade(self, run_id: str) -> bool:
+        """Whether the last run before it that did not fail had another manifest."""
+        with open_ledger(self.connection.home, self.connection.name) as ledger:
+            good = (run.run_id for run in latest_runs(ledger) if not run.result.failed)
+        then = self.manifest_of(next((other for other in good if other < run_id), ""))
+        now = self.manifest_of(run_id)
+        return bool(then and now and then.document != now.document)
 
     def start_of(self, run_id: str) -> Start | None:
         """None once the run's trace is pruned."""
@@ -122,9 +135,8 @@ class StoredStream:
     def newer_fields(self) -> set[str]:
         """Those that were not declared yet when the latest row was sent."""
         latest = max((run for summary in self.summaries for run in summary.runs), default="")
-        trace = Trace(self.connection.home, latest)
-        then = trace.manifest.streams if trace.beside("manifest.json").exists() else {}
-        return {*self.declared.fields} - {*then.get(self.name, self.declared).fields}
+        then = self.owner.manifest_of(latest) or self.connection.manifest
+        return {*self.declared.fields} - {*then.streams.get(self.name, self.declared).fields}
 
     def per_file(
         self,

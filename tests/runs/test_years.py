@@ -13,7 +13,7 @@ import pytest
 from pdpp_pipeline.runs.actions import rewind, thaw
 from pdpp_pipeline.runs.year_list import list_years
 from pdpp_pipeline.store.lake.tables import Tables
-from tests.support import progress, record, skip, state, stream, wire
+from tests.support import delete, progress, record, skip, state, stream, wire
 
 FILES = {"runtime_requirements": {"bindings": {"filesystem": {"required": True}}}}
 
@@ -181,6 +181,19 @@ def test_a_connection_that_reads_files_keeps_its_state_and_gets_no_range(bench):
     assert (asked(source), source.starts[-1]["state"]) == (None, {"items": 1})
     assert (len(source.keys()), source.failing()) == (3, ["frozen_years_hold"])
     assert 2019 not in frozen(source)
+
+
+def test_an_updated_connector_may_correct_a_frozen_year_but_not_empty_it(bench):
+    source = bench.add(stream(when="at"), top=FILES, freeze_years=True)
+    source.send(*orders(2019, 2020, 2021))
+    source.send()
+    source.declare(stream(when="at"), **FILES, version="9.0.0")
+    source.send(*orders(2019, text="corrected"), delete("o2020"))
+    finding = source.finding("frozen_years_hold")
+    assert [problem.id for problem in finding.problems] == ["2020"]
+    assert "2019 was frozen" in finding.notes[0]
+    source.send(*orders(2021, text="changed"))
+    assert "2021 was frozen" in source.finding("frozen_years_hold").message
 
 
 def test_a_backfill_skips_frozen_years_and_never_touches_the_cursor(frozen_shop):
