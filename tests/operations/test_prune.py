@@ -8,7 +8,6 @@ import msgspec
 import pytest
 
 from pdpp_pipeline.home.locks import locked
-from pdpp_pipeline.operations.housekeeping import expiry
 from pdpp_pipeline.operations.housekeeping.deep import examine_deeply
 from pdpp_pipeline.operations.housekeeping.prune import Retention, prune
 from pdpp_pipeline.runs.actions import rewind
@@ -157,7 +156,7 @@ def test_an_interrupted_expiry_is_finished(bench, monkeypatch, rebuilt_between):
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(expiry, "remove_runs", full_disk)
+        patch.setattr("pdpp_pipeline.runs.expiry.remove_runs", full_disk)
         assert "No space" in prune(bench.home, Retention(bench.now, 0)).connections[0].error
     if rebuilt_between:
         rebuild(bench.home, "c", source.connection.manifest)

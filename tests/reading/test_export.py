@@ -101,7 +101,8 @@ def test_the_commands(bench, source, tmp_path):
     assert "gone" in run("changes", "c.items")
     assert "No changes" in run("changes", "c.items", "--since", changes["next_token"])
     hit = {"connection": "c", "stream": "items", "key": "b", "snippet": "plain"}
-    assert run("search", "PLAIN", "--json") == [hit]
+    (found,) = run("search", "PLAIN", "--json")
+    assert found.items() >= {**hit, "time": "2021-01-01T00:00:00Z"}.items()
     assert "SUM" in run("search", "sum") and "no lexical_fields" in run("search", "deleted")
     assert "items.parquet" in run("export", "c", str(tmp_path / "out"))
     bench.pdpp("records", "c.items", "--filter", "txet=1", status=2)
