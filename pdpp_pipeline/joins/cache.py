@@ -12,6 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 
 import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
 from filelock import BaseFileLock, FileLock
 
 from pdpp_pipeline.home import Home
@@ -52,6 +54,11 @@ class Folder:
 def digest(*parts: object) -> str:
     encoded = msgspec.json.encode([FORMAT_VERSION, parts], order="deterministic")
     return hashlib.sha256(encoded).hexdigest()[:20]
+
+
+def write_table(rows: pa.Table, path: Path) -> None:
+    with path.open("wb") as file:
+        pq.write_table(rows, file, compression="zstd", write_page_checksum=True)
 
 
 def joined_folder(home: Home) -> Path:

@@ -14,6 +14,7 @@ from pdpp_pipeline.home.settings.connection import Connection
 from pdpp_pipeline.joins.cache import Check
 from pdpp_pipeline.joins.decisions import Decision
 from pdpp_pipeline.joins.meanings import SQL_TYPES, Meaning
+from pdpp_pipeline.joins.memo import Memo
 from pdpp_pipeline.joins.sources import Source
 from pdpp_pipeline.store.journal import key_digest
 
@@ -27,6 +28,7 @@ class Inputs:
     connections: Mapping[str, Connection]
     sources: list[Source]
     decisions: list[Decision]  # The oldest first.
+    memo: Memo
     problems: list[str] = field(default_factory=list)
 
     def rows(self, meaning: Meaning) -> pa.Table:

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 
 import duckdb
-import pyarrow.parquet as pq
 
 from pdpp_pipeline import __version__
 from pdpp_pipeline.errors import PdppError, UsageError, storage_errors
@@ -17,11 +16,12 @@ from pdpp_pipeline.home.names import quoted
 from pdpp_pipeline.home.settings.connection import Connection, load_connections
 from pdpp_pipeline.home.text import counted
 from pdpp_pipeline.joins import timeline
-from pdpp_pipeline.joins.cache import Cache, Check, Contents, Folder, digest
+from pdpp_pipeline.joins.cache import Cache, Check, Contents, Folder, digest, write_table
 from pdpp_pipeline.joins.decisions import Decision, decisions_of
 from pdpp_pipeline.joins.events import EVENT, Events, Scan, events_of
 from pdpp_pipeline.joins.gaps import OpenGap, gaps_of
 from pdpp_pipeline.joins.meanings import Meaning
+from pdpp_pipeline.joins.memo import Memo
 from pdpp_pipeline.joins.model import Inputs, Join, leaving_out_damage
 from pdpp_pipeline.joins.registry import JOINS, MEANINGS
 from pdpp_pipeline.joins.sources import Source, sources_of
@@ -167,13 +167,15 @@ class Joined:
     def _build(self, join: Join, cache: Cache, path: Path) -> Contents:
         sources = [source for source in self.sources if source.meaning in join.meanings]
         with duck.scratch(cache.spill_folder) as database:
+            # A second thread would halve each one's memory, and spend its gain on spilling.
+            database.execute("SET threads = 1")
             decisions = self._decisions(join)
-            inputs = Inputs(self.home, database, self.connections, sources, decisions)
+            memo = Memo((__version__, join.version), cache.latest(), path)
+            inputs = Inputs(self.home, database, self.connections, sources, decisions, memo)
             built = join.build(inputs)
         for name, schema in join.tables.items():
             rows = built.tables[name].select(schema.names).cast(schema)
-            with (path / f"{name}.parquet").open("wb") as file:
-                pq.write_table(rows, file, compression="zstd", write_page_checksum=True)
+            write_table(rows, path / f"{name}.parquet")
         return Contents(built.checks, inputs.problems, built.notes)
 
 

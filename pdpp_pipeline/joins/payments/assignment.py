@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 Edge = tuple[int, int, int]  # Left, right, score.
 _Scores = dict[int, dict[int, int]]
@@ -14,10 +15,6 @@ _Scores = dict[int, dict[int, int]]
 class Assignment:
     pairs: dict[int, int] = field(default_factory=dict)
     tied: dict[int, int] = field(default_factory=dict)  # One of several equally good answers.
-
-    @property
-    def chosen(self) -> list[int]:
-        return [*self.pairs.values(), *self.tied.values()]
 
 
 def assign(
@@ -30,17 +27,13 @@ def assign(
 
     An answer that scores at most `margin` less than the best one ties with it.
     """
-    scores: _Scores = defaultdict(dict)
-    for left, right, score in sorted(edges):
-        if score > 0:
-            scores[left][right] = score
-    solver = _Solver(scores)
+    solver = _Solver(edges)
     result = Assignment()
     for left, right in solver.right_of.items():
         if right < 0:
             continue
         # Trading partners changes nothing if either the two lefts or the two rights are alike.
-        is_tied = any(
+        is_tied = solver.is_contested(left) and any(
             (rival is None or left_class(rival) != left_class(left))
             and (other is None or right_class(other) != right_class(right))
             for rival, other in solver.alternatives(left, margin)
@@ -49,20 +42,35 @@ def assign(
     return result
 
 
+def paired_rights(edges: Iterable[Edge]) -> set[int]:
+    """Those of one best answer, tied or not."""
+    return {right for right in _Solver(edges).right_of.values() if right >= 0}
+
+
 class _Solver:
     """The Hungarian method on a sparse graph. The right node `~left` stands for "unpaired"."""
 
-    def __init__(self, scores: _Scores) -> None:
-        self._scores = scores
+    def __init__(self, edges: Iterable[Edge]) -> None:
+        self._scores: _Scores = defaultdict(dict)
+        for left, right, score in sorted(edges):
+            if score > 0:
+                self._scores[left][right] = score
         self._lefts_of: dict[int, list[int]] = defaultdict(list)
         self._price: dict[int, int] = defaultdict(int)
         self.right_of: dict[int, int] = {}
         self._left_of: dict[int, int] = {}
-        for left, options in scores.items():
+        for left, options in self._scores.items():
             for right in options:
                 self._lefts_of[right].append(left)
             options[~left] = 0
-            self._add(left)
+            if len(options) == 2 and len(self._lefts_of[right]) == 1:  # Most have no rival yet.
+                self.right_of[left], self._left_of[right] = right, left
+            else:
+                self._add(left)
+
+    def is_contested(self, left: int) -> bool:
+        """Whether it, or its partner, has another choice than to stay unpaired."""
+        return len(self._scores[left]) > 2 or len(self._lefts_of[self.right_of[left]]) > 1
 
     def _profit(self, left: int, right: int) -> int:
         return self._scores[left][right] - self._price[right]
@@ -118,8 +126,9 @@ class Delays:
 
     def __init__(self, seen: Counter[int], usual: int = 0) -> None:
         self._seen, self._usual = seen, usual
+        self.cost = cache(self._cost)
 
-    def cost(self, days: int) -> int:
+    def _cost(self, days: int) -> int:
         """Ten times the surprise, plus a square that keeps a run of equal amounts in order."""
         off = days - self._usual
         near = self._seen[days - 1] + self._seen[days + 1]

@@ -74,6 +74,8 @@ class Bill(NamedTuple):
     @classmethod
     def of(cls, order: Order, lines: Sequence[Line]) -> "Bill":
         orders = order, *lines[0].other_orders
+        if len(lines) == 1:
+            return cls(orders, (lines[0],), lines[0].day, lines[0].amount)
         return cls(orders, tuple(lines), max(map(BY_DAY, lines)), sum(map(_AMOUNT, lines)))
 
     @property
@@ -98,8 +100,10 @@ def open_lines(lines: Iterable[Line]) -> list[Line]:
 
 
 def grouped(order: Order, lines: Iterable[Line], by: Grouping) -> list[Bill]:
+    if len(lines := open_lines(lines)) < 2:
+        return [Bill.of(order, lines)] if lines else []
     groups = defaultdict(list)
-    for line in open_lines(lines):
+    for line in lines:
         groups[by(line)].append(line)
     return [Bill.of(order, group) for group in groups.values()]
 

@@ -4,6 +4,7 @@ A `slot` is a bank's row as one budget sees it, since two budgets may tell of th
 """
 
 from collections import Counter, defaultdict
+from functools import cache
 
 from duckdb import DuckDBPyConnection as Database
 
@@ -18,16 +19,21 @@ _CHECK_DAYS = 60
 
 _CANDIDATES = f"""
 CREATE OR REPLACE TEMP TABLE candidates AS
-SELECT entry, bank, budget * {_SLOTS} + bank AS slot, entry_account, after_first, after_last,
-    e.is_imported, b.text_name AS bank_name, e.text_name AS imported_name, e.payee_name,
+WITH open_pairs AS MATERIALIZED (
+    SELECT entry, bank, budget * {_SLOTS} + bank AS slot, entry_account, after_first, after_last
+    FROM near_rows JOIN account_links USING (entry_account, bank_account)
+    ANTI JOIN kept_apart ON one = entry AND other = bank
+    WHERE entry NOT IN (SELECT entry FROM entry_links
+            UNION ALL SELECT row FROM money_rows WHERE cue = 'adjustment')
+        AND bank NOT IN (SELECT bank FROM entry_links)
+)
+SELECT open_pairs.*, e.is_imported, b.text_name AS bank_name, e.text_name AS imported_name,
+    e.payee_name,
     coalesce(b.cue IN ('check', 'cash', 'person', 'transfer', 'card_payment'), false)
         AS names_no_shop,
-    count(*) OVER (PARTITION BY entry) + count(*) OVER (PARTITION BY slot) = 2 AS is_alone
-FROM near_rows JOIN account_links USING (entry_account, bank_account)
-JOIN money_rows AS e ON e.row = entry JOIN money_rows AS b ON b.row = bank
-WHERE e.cue IS DISTINCT FROM 'adjustment'
-    AND entry NOT IN (SELECT entry FROM entry_links) AND bank NOT IN (SELECT bank FROM entry_links)
-    AND (entry, bank) NOT IN (SELECT (one, other) FROM kept_apart);
+    entry IN (SELECT entry FROM open_pairs GROUP BY ALL HAVING count(*) = 1)
+        AND slot IN (SELECT slot FROM open_pairs GROUP BY ALL HAVING count(*) = 1) AS is_alone
+FROM open_pairs JOIN money_rows AS e ON e.row = entry JOIN money_rows AS b ON b.row = bank;
 DROP TABLE near_rows;
 
 -- Names agree if they look alike or keep meeting. They conflict if each is known as another.
@@ -125,14 +131,12 @@ def match_entries(db: Database) -> None:
         db, "SELECT habit, delay, count(*) FROM candidates WHERE is_alone AND agree GROUP BY ALL"
     ):
         seen[habit][delay] = count
-    costs: dict[tuple[int, int], int] = {}
+    delays_of = cache(lambda habit: Delays(seen[habit]))
     edges, agreeing, entry_class, slot_class = [], set(), {}, {}
     for row in fetch(db, _CONTESTED):
         entry, slot, habit, delay, likeness, agree, name, is_nearest, doubt, payee = row
-        if (habit, delay) not in costs:
-            # Of two rows equally far off, the one that the bank posted later is the likelier.
-            costs[habit, delay] = Delays(seen[habit]).cost(delay) + (delay > 0)
-        cost = costs[habit, delay] + _NAME_COSTS[likeness] + doubt
+        # Of two rows equally far off, the one that the bank posted later is the likelier.
+        cost = delays_of(habit).cost(delay) + (delay > 0) + _NAME_COSTS[likeness] + doubt
         # Far from its day, and with a nearer row taken, an entry is more likely a double.
         edges.append((entry, slot, max(_MATCH - cost, is_nearest)))
         entry_class[entry], slot_class[slot] = payee, name

@@ -42,5 +42,6 @@ def build_tables(inputs: Inputs, schemas: dict[str, pa.Schema]) -> Built:
             order = "date, id, 2" if "date" in schema.names else "ALL"
             query = f"SELECT {', '.join(schema.names)} FROM {name} ORDER BY {order}"
             tables[name] = db.sql(query).to_arrow_table().cast(schema)
+        db.register("finished_links", tables["payment_links"])
         placed, *others = run_checks(db)
         return Built(tables, [placed, *others], notes + [placed.description] * (not placed.passed))

@@ -8,7 +8,7 @@ from pdpp_pipeline.joins.payments.scratch import fetch
 _PLACED = """
 SELECT count(*), count(*) FILTER (links IS NULL), count(*) FILTER (links > 1)
 FROM stated_rows
-LEFT JOIN (SELECT connection, stream, key, count(*) AS links FROM payment_links
+LEFT JOIN (SELECT connection, stream, key, count(*) AS links FROM finished_links
            WHERE source <> 'order' AND payment_id IN (SELECT id FROM payments) GROUP BY ALL)
     USING (connection, stream, key)
 """
@@ -17,7 +17,7 @@ LEFT JOIN (SELECT connection, stream, key, count(*) AS links FROM payment_links
 _SUMS = """
 SELECT count(*), count(*) FILTER (stated IS DISTINCT FROM paid) FROM (
     SELECT sum(s.amount) AS stated, sum(if(certainty = 'owner', s.amount, p.amount)) AS paid
-    FROM stated_rows AS s LEFT JOIN payment_links USING (connection, stream, key)
+    FROM stated_rows AS s LEFT JOIN finished_links USING (connection, stream, key)
     LEFT JOIN payments AS p ON p.id = payment_id
     GROUP BY s.in_bank, s.connection, s.account, s.currency
 )

@@ -7,7 +7,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from pdpp_pipeline.joins.payments import bills as billing
-from pdpp_pipeline.joins.payments.assignment import Delays, assign
+from pdpp_pipeline.joins.payments.assignment import Delays, assign, paired_rights
 from pdpp_pipeline.joins.payments.bills import (
     BY_DAY,
     EACH_ALONE,
@@ -70,23 +70,25 @@ class Shop:
                 if (charge.payment, order.number) not in self._kept_apart:
                     self.link(charge.payment, order, "certain", "it names the order")
         self._learn_cards()
-        orders, fitting = list(filter(self.may_be_ours, self._orders)), self._count_fitting
+        orders = ours = list(filter(self.may_be_ours, self._orders))
+        fitting = self._count_fitting
 
         def pair(bills_of: Callable[[Order], Iterable[Bill]], reason: str) -> None:
             self._pair((bill for order in orders for bill in bills_of(order)), reason)
 
         pair(lambda o: grouped(o, o.listed, EACH_ALONE), "the shop lists this charge")
         pair(lambda o: billing.whole_bills(o, fitting), "the amount of a shipment, on its day")
+        orders = [o for o in ours if billing.open_lines(o.items + o.refunds)]  # Few are left.
         for _ in range(2):  # A group that lost its charge to another order may have a second.
             pair(lambda o: billing.partial_bills(o, o.items, fitting), "the sum of some items")
         self._pair(billing.combined_bills(orders), "the sum of two orders of one day", "likely")
         self._pair_vouchers([order for order in orders if order.has_voucher])
         pair(lambda o: grouped(o, o.refunds, EACH_ALONE), "the amount of a refund, on its day")
         pair(lambda o: billing.partial_bills(o, o.refunds, fitting), "the sum of some refunds")
-        self._pair_returns(orders)
+        self._pair_returns(ours)
 
     def may_be_ours(self, order: Order) -> bool:
-        return not order.cards or any(card in self._accounts_of_card for card in order.cards)
+        return not order.cards or not self._accounts_of_card.keys().isdisjoint(order.cards)
 
     def _fits(self, bill: Bill, charge: Charge) -> bool:
         """In all but the amount and the day."""
@@ -95,20 +97,27 @@ class Shop:
             charge.payment in self.unlinked
             and (order.currency == charge.currency or None in (order.currency, charge.currency))
             and (order.is_digital or bill.is_listed or not charge.is_digital)
-            and (
-                not order.cards
-                or any(charge.account in self._accounts_of_card.get(c, ()) for c in order.cards)
+            and self._may_be_on(order, charge.account)
+            and not (
+                self._kept_apart
+                and any((charge.payment, o.number) in self._kept_apart for o in bill.orders)
             )
-            and not any((charge.payment, o.number) in self._kept_apart for o in bill.orders)
         )
 
+    def _may_be_on(self, order: Order, account: int) -> bool:
+        for card in order.cards:
+            if account in self._accounts_of_card.get(card, ()):
+                return True
+        return not order.cards
+
     def _candidates(self, bill: Bill) -> list[Charge]:
+        if (equal := self._by_amount.get(bill.amount)) is None:
+            return []
         first, last = bill.day - 3, bill.day + _REFUND_DAYS
         if bill.amount < 0:  # The shop's day is UTC, and so may be one ahead.
             first = bill.day - 2 if bill.is_listed else bill.orders[0].day - 1
             last = bill.day + _CHARGE_DAYS
-        near = _between(self._by_amount.get(bill.amount, []), first, last)
-        return [charge for charge in near if self._fits(bill, charge)]
+        return [charge for charge in _between(equal, first, last) if self._fits(bill, charge)]
 
     def _count_fitting(self, bill: Bill) -> int:
         return len(self._candidates(bill))
@@ -128,7 +137,7 @@ class Shop:
             for bill in billing.whole_bills(o, self._count_fitting)
             + grouped(o, o.listed, EACH_ALONE)
         ]
-        taken = set(assign(self._edges(ours, self._candidates), bool, bool).chosen)
+        taken = paired_rights(self._edges(ours, self._candidates))
         days = defaultdict(list)
         for charge in self.unlinked.values():
             days[charge.account].append(charge.day)

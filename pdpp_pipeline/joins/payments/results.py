@@ -91,7 +91,7 @@ SELECT i.id, date, label AS account, j.amount, currency, merchant, j.category, k
 FROM judged AS j JOIN money_rows AS r ON r.row = payment JOIN row_ids AS i ON i.row = payment
 JOIN money_accounts AS a ON a.account = j.account LEFT JOIN row_ids AS o ON o.row = outflow;
 
-CREATE OR REPLACE TEMP TABLE payment_links AS
+CREATE OR REPLACE TEMP VIEW payment_links AS
 SELECT id AS payment_id, connection, stream, key, coalesce(certainty, 'certain') AS certainty,
     coalesce(reason, if(in_bank, 'the bank''s own row', 'only the budget has it')) AS reason,
     if(in_bank, 'bank', 'budget') AS source
@@ -101,7 +101,7 @@ UNION ALL SELECT i.id, connection, stream, key, certainty, reason, 'order'
 FROM order_links JOIN shop_orders USING (number) JOIN row_ids AS i ON i.row = payment;
 
 -- Whatever a split's parts leave over, as after the owner has joined two amounts, is a part too.
-CREATE OR REPLACE TEMP TABLE payment_parts AS
+CREATE OR REPLACE TEMP VIEW payment_parts AS
 WITH parts AS (FROM split_parts WHERE payment IN (SELECT payment FROM judged WHERE is_split))
 SELECT id AS payment_id, parts.category, parts.amount FROM parts JOIN payments USING (payment)
 UNION ALL SELECT id, category, (amount - coalesce(parted, 0))::BIGINT FROM payments

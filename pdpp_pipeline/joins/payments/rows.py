@@ -93,15 +93,22 @@ CREATE OR REPLACE TEMP TABLE money_rows AS
 WITH dated AS (
     -- A debit card's text ends in the day of the purchase.
     SELECT *, day_number(try_cast(year(date - 3) || '/' ||
-        if(in_bank AND text LIKE '%/__', right(text, 5), NULL) AS DATE)) AS printed_day
+        if(in_bank AND text LIKE '%/__', right(text, 5), NULL) AS DATE)) AS printed_day,
+        rowid AS source_row
     FROM source_rows
+), numbered AS (
+    -- Apart from the other columns, which would be sorted along.
+    SELECT s.rowid AS source_row, a.account, a.is_card,
+        row_number() OVER (ORDER BY a.account, date, amount, key, stream)::INTEGER AS row
+    FROM source_rows AS s
+    JOIN money_accounts AS a ON a.in_bank = s.in_bank AND a.connection = s.connection
+        AND a.id = s.account AND a.currency IS NOT DISTINCT FROM s.currency
 ), paid_by_card AS (
     SELECT DISTINCT name FROM source_rows AS s JOIN spellings ON spelling = wording
     WHERE amount < 0 AND cue = 'banking'
         AND (s.connection, s.account) IN (SELECT (connection, id) FROM money_accounts WHERE is_card)
 )
-SELECT row_number() OVER (ORDER BY a.account, date, amount, key, stream)::INTEGER AS row,
-    s.in_bank, s.connection, stream, key, a.account, date, day_number(date) AS day, amount,
+SELECT row, s.in_bank, s.connection, stream, key, a.account, date, day_number(date) AS day, amount,
     if(s.first_day - printed_day BETWEEN 1 AND 7, printed_day, s.first_day) AS first_day,
     s.last_day, text, memo, payee, category, card, is_imported,
     coalesce(is_uncleared, false) AS is_uncleared, coalesce(is_transfer, false) AS is_transfer,
@@ -118,9 +125,7 @@ SELECT row_number() OVER (ORDER BY a.account, date, amount, key, stream)::INTEGE
         WHEN coalesce(t.cue, 'banking') <> 'banking' THEN t.cue
         WHEN l.cue = 'transfer' AND t.cue = 'banking' AND text ILIKE 'paypal%' THEN t.cue
         WHEN s.in_bank THEN coalesce(l.cue, t.cue) ELSE coalesce(p.cue, t.cue) END AS cue
-FROM dated AS s
-JOIN money_accounts AS a ON a.in_bank = s.in_bank AND a.connection = s.connection
-    AND a.id = s.account AND a.currency IS NOT DISTINCT FROM s.currency
+FROM dated AS s JOIN numbered AS a USING (source_row)
 LEFT JOIN spellings AS t ON t.spelling = wording
 LEFT JOIN spellings AS p ON p.spelling = payee
 LEFT JOIN label_cues AS l ON l.label = s.label;

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from pdpp_pipeline.joins.events import EVENT
 from pdpp_pipeline.joins.model import Built, Check, Inputs, Join
-from pdpp_pipeline.joins.people.evidence import ACCOUNT, CONTACT, gather
+from pdpp_pipeline.joins.people.evidence import ACCOUNT, CONTACT, Evidence, gather
 from pdpp_pipeline.joins.people.linking import link
 from pdpp_pipeline.joins.people.persons import persons_of
 from pdpp_pipeline.store.lake.layout import INSTANT
@@ -27,14 +27,37 @@ _IDENTITIES = pa.schema(
     dict.fromkeys(("person_id", "kind", "value", "certainty", "reason"), _TEXT)
     | {"connections": pa.list_(_TEXT)}
 )
+_WITH_UNSIGNED_EVENTS = """
+SELECT * REPLACE (
+    sent_count + if(is_owner, $sent, 0) AS sent_count,
+    least(first_seen, if(is_owner, make_timestamptz($first::BIGINT), NULL)) AS first_seen,
+    greatest(last_seen, if(is_owner, make_timestamptz($last::BIGINT), NULL)) AS last_seen)
+FROM linked WHERE identity_count > 0 OR $sent > 0 ORDER BY id
+"""
+
+
+def _linked(evidence: Evidence, inputs: Inputs) -> list[pa.Table]:
+    persons = persons_of(link(evidence), inputs)
+    identities = [row for person in persons for row in person.identity_rows()]
+    return [
+        pa.Table.from_pylist([person.row() for person in persons], _PEOPLE),
+        pa.Table.from_pylist(identities, _IDENTITIES),
+    ]
 
 
 def _build(inputs: Inputs) -> Built:
     evidence = gather(inputs)
-    persons = persons_of(link(evidence), evidence.owner, inputs)
-    identities = [row for person in persons for row in person.identity_rows()]
-    written = sum(person.activity.sent for person in persons)
-    likely = sum(row["certainty"] == "likely" for row in identities)
+    # Orders and the like name no account, so a change in them links no one anew.
+    people, identities = inputs.memo.tables(
+        ("people", "identities"),
+        (evidence.events, evidence.profiles, inputs.decisions, inputs.home.id),
+        lambda: _linked(evidence, inputs),
+    )
+    inputs.database.register("linked", people)
+    own = {"sent": evidence.owner.sent, "first": evidence.owner.first, "last": evidence.owner.last}
+    people = inputs.database.sql(_WITH_UNSIGNED_EVENTS, params=own).to_arrow_table()
+    written = sum(people["sent_count"].to_pylist())
+    likely = identities["certainty"].to_pylist().count("likely")
     counts = {"events_with_an_author": evidence.authored, "counted": written, "likely": likely}
     checks = [
         Check(
@@ -50,11 +73,7 @@ def _build(inputs: Inputs) -> Built:
             {"undated": evidence.undated},
         ),
     ]
-    tables = {
-        "people": pa.Table.from_pylist([person.row() for person in persons], _PEOPLE),
-        "identities": pa.Table.from_pylist(identities, _IDENTITIES),
-    }
-    return Built(tables, checks)
+    return Built({"people": people, "identities": identities}, checks)
 
 
 JOIN = Join(

@@ -15,7 +15,8 @@ def join_by_name(groups: Groups, evidence: Evidence) -> None:
     bearers: dict[tuple[str, str], dict[Group, list[Name]]] = defaultdict(dict)
     staff: Counter[tuple[object, str]] = Counter()  # By workspace and mail domain.
     for group in groups.all():
-        staff.update(product(group.workspaces, _domains(group)))
+        if workspaces := group.workspaces:
+            staff.update(product(workspaces, _domains(group)))
         for name in _names_of(group):
             bearers[name.key].setdefault(group, []).append(name)
     candidates = [

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from pdpp_pipeline.joins.events import EVENT, events_of
 from pdpp_pipeline.joins.meanings import Meaning
+from pdpp_pipeline.joins.memo import Memo
 from pdpp_pipeline.joins.model import Inputs, leaving_out_damage
 from pdpp_pipeline.joins.people.names import Name, Spelling, full_name, is_relayed, is_role
 from pdpp_pipeline.joins.timeline import union_of
@@ -37,7 +38,7 @@ _SEEN = """epoch_us(min(occurred_at)) AS first, epoch_us(max(occurred_at)) AS la
 _MOST_NAMES_COMPARED = 20
 
 
-@dataclass
+@dataclass(slots=True)
 class Activity:
     sent: int = 0
     received: int = 0
@@ -122,7 +123,8 @@ class Identity:
 @dataclass
 class Evidence:
     database: duckdb.DuckDBPyConnection
-    events: list[str] = field(default_factory=list)  # SQL.
+    events: list[str] = field(default_factory=list)  # SQL, of the streams that name accounts.
+    profiles: list[dict[str, Any]] = field(default_factory=list)  # Accounts' and contacts' rows.
     identities: dict[tuple[str, str], Identity] = field(default_factory=dict)
     owner: Activity = field(default_factory=Activity)  # Events of theirs that name no account.
     authored: int = 0
@@ -167,27 +169,38 @@ def gather(inputs: Inputs) -> Evidence:
         if source.meaning == EVENT:
             with leaving_out_damage(source, inputs.problems):
                 events = events_of(source).select(duck.parquet)
-                _add_events(evidence, source.stream.connection.name, events)
-                evidence.events.append(events)
-    for row in inputs.rows(ACCOUNT).to_pylist():
+                _add_events(evidence, inputs.memo, source.stream.connection.name, events)
+    accounts, contacts = inputs.rows(ACCOUNT).to_pylist(), inputs.rows(CONTACT).to_pylist()
+    evidence.profiles = accounts + contacts
+    for row in accounts:
         if row["kind"] and row["id"]:
             _add_account(evidence, row)
-    for row in inputs.rows(CONTACT).to_pylist():
+    for row in contacts:
         _add_profile(evidence, CARD, f"{row['connection']}.{row['stream']}.{row['key']}", row)
     return evidence
 
 
-def _add_events(evidence: Evidence, connection: str, events: str) -> None:
-    authors = evidence.database.sql(f"""
+def _add_events(evidence: Evidence, memo: Memo, connection: str, events: str) -> None:
+    by_author = f"""
         SELECT account_kind, nullif(author, ''), min(author_spelling), author_name, from_owner,
-            count(*), count_if(automated), count_if(occurred_at IS NULL), {_SEEN}
-        FROM ({events}) GROUP BY account_kind, author, author_name, from_owner""").fetchall()
-    recipients = evidence.database.sql(f"""
+            count(*), count(*) FILTER (automated), count(*) - count(occurred_at), {_SEEN}
+        FROM ({events}) GROUP BY account_kind, author, author_name, from_owner ORDER BY ALL"""
+    by_recipient = f"""
         SELECT account_kind, account, name, count(*), {_SEEN} FROM (
             SELECT account_kind, unnest(recipients) AS account, unnest(recipient_names) AS name,
                 occurred_at, collected
             FROM ({events})
-        ) WHERE account <> '' GROUP BY ALL""").fetchall()
+        ) WHERE account <> '' GROUP BY ALL"""
+    queries = by_author, by_recipient
+    # The files that a query names never change, so its text stands for all that it reads.
+    summaries = memo.tables(
+        ("authors", "recipients"),
+        queries,
+        lambda: [evidence.database.sql(query).to_arrow_table() for query in queries],
+    )
+    authors, recipients = (list(zip(*t.to_pydict().values(), strict=True)) for t in summaries)
+    if recipients or any(author for _, author, *_ in authors):
+        evidence.events.append(events)
     for kind, author, value, name, from_owner, count, automated, undated, *seen, run in authors:
         evidence.undated += undated
         evidence.authored += count if author or from_owner else 0

@@ -27,6 +27,9 @@ _ROLES = _words("""
 _RELAYED = re.compile(r"\b(via|on behalf of)\s+\S|\S\s+\((through|from)\s", re.IGNORECASE)
 _SEVERAL = re.compile(r"\s(&|and|\+)\s", re.IGNORECASE)
 _ASIDE = re.compile(r"\([^)]*\)|\[[^\]]*\]|\s[|@–—-]\s.*|(?<=\s)[\"“][^\"”]*[\"”](?=\s)")
+_NO_REPLY = re.compile(r"(do[\W_]?not|no)[\W_]?reply")
+_LETTERS, _WORD = re.compile("[a-z]+"), re.compile(r"[^\W_]+")
+_MARK_IN_A_WORD, _DOTTED_DEGREE = re.compile("[-'’]"), re.compile(r"\b(ph|m)\.d\b")
 _UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
 
 
@@ -80,6 +83,7 @@ class Name:
         return Spelling.PARTLY if letters in (given, given + family[0]) else Spelling.NONE
 
 
+@lru_cache(maxsize=2**16)
 def is_relayed(text: str) -> bool:
     return bool(_RELAYED.search(text))
 
@@ -90,8 +94,8 @@ def names_several(text: str) -> bool:
 
 def is_role(text: str) -> bool:
     """Of a name, or of what stands before an address's @."""
-    folded = re.sub(r"(do[\W_]?not|no)[\W_]?reply", " noreply ", text.lower())
-    return not _ROLES.isdisjoint(re.findall(r"[a-z]+", folded))
+    folded = _NO_REPLY.sub(" noreply ", text.lower())
+    return not _ROLES.isdisjoint(_LETTERS.findall(folded))
 
 
 @lru_cache(maxsize=2**16)
@@ -121,8 +125,8 @@ def tidied(text: str) -> str:
 
 
 def _folded(text: str) -> list[str]:
-    bare = re.sub("[-'’]", "", text.casefold())
+    bare = _MARK_IN_A_WORD.sub("", text.casefold())
     if not bare.isascii():
         decomposed = unicodedata.normalize("NFKD", bare.translate(_UNACCENTED))
         bare = "".join(c for c in decomposed if not unicodedata.combining(c))
-    return re.findall(r"[^\W_]+", re.sub(r"\b(ph|m)\.d\b", r"\1d", bare))
+    return _WORD.findall(_DOTTED_DEGREE.sub(r"\1d", bare) if "." in bare else bare)

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -22,13 +22,12 @@ class Person:
     id: str
     links: dict[Identity, Link]
     chosen_name: str | None = None
-    unsigned: Activity = field(default_factory=Activity)  # The owner's events with no account.
 
     @cached_property
     def activity(self) -> Activity:
         total = Activity()
-        for part in (self.unsigned, *(identity.activity for identity in self.links)):
-            total.add(part)
+        for identity in self.links:
+            total.add(identity.activity)
         return total
 
     @property
@@ -75,7 +74,8 @@ class Person:
         return "You" if self.id == OWNER else min(each.value for each in self.identities)
 
 
-def persons_of(groups: list[Group], owner: Activity, inputs: Inputs) -> list[Person]:
+def persons_of(groups: list[Group], inputs: Inputs) -> list[Person]:
+    """The owner is among them, even with no identity."""
     persons = [
         Person(
             OWNER if group.is_owner else _id_of(group.members),
@@ -86,7 +86,6 @@ def persons_of(groups: list[Group], owner: Activity, inputs: Inputs) -> list[Per
     own = next((person for person in persons if person.id == OWNER), None)
     if own is None:
         persons.append(own := Person(OWNER, {}))
-    own.unsigned = owner
     if inputs.decisions:
         by_digest = {inputs.digest(each.subject): each for p in persons for each in p.identities}
         holders = {identity: person for person in persons for identity in person.links}
@@ -96,7 +95,7 @@ def persons_of(groups: list[Group], owner: Activity, inputs: Inputs) -> list[Per
             if inputs.digest(OWNER) in decision.subjects:
                 named.insert(0, own)
             persons += _apply(decision, subjects, named, holders)
-    return sorted((p for p in persons if p.identities or p.unsigned.sent), key=lambda p: p.id)
+    return sorted((p for p in persons if p.identities or p is own), key=lambda p: p.id)
 
 
 def _apply(
