@@ -17,7 +17,7 @@ import msgspec
 
 from .archives import Entry
 from .redaction import is_secret_file, redact_entry
-from .scope import canonical
+from .scope import StreamScope, canonical
 from .shapes import Shape
 from .text import decode_text
 from .wire import Json, encode
@@ -179,23 +179,28 @@ class Unrecognised:
         for data, deleted, stream, key in self._db.execute(query, (STREAM, self._sent)):
             if deleted:
                 self._run.delete(STREAM, msgspec.json.decode(data))
-            elif self._is_in_scope(stream, key):
-                self._run.emit(STREAM, msgspec.json.decode(data))
-            else:
+                continue
+            owner, row = self._narrowed(stream), msgspec.json.decode(data)
+            if owner and not self._asks_for(owner, key):
                 withheld = True
+                continue
+            if owner and owner.fields and row["value"] is not None:
+                row["value"], withheld = None, True  # It is none of the fields that were asked for.
+            self._run.emit(STREAM, row)
         # The cursor waits for a run that may send them all.
         if not withheld and (cursor := self._index.cursor()):
             self._sent = cursor["generation"]
             self._run.checkpoint(STREAM, cursor)
 
-    def _is_in_scope(self, stream: str, key: str) -> bool:
-        """A part of a record that the run does not ask for is not sent either."""
+    def _narrowed(self, stream: str) -> StreamScope | None:
         scope = self._run.streams.get(stream)
-        if scope is None or scope.whole or not self._index.landed:
-            return True
-        if not scope.wanted or scope.fields:
+        return None if scope is None or scope.whole or not self._index.landed else scope
+
+    def _asks_for(self, scope: StreamScope, key: str) -> bool:
+        """A part of a record that the run does not ask for is not sent either."""
+        if not scope.wanted:
             return False
-        record = self._record(stream, key) if key else None
+        record = self._record(scope.name, key) if key else None
         return record is None or scope.narrow(record) is not None
 
     def _record(self, stream: str, key: str) -> Json | None:

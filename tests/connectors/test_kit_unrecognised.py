@@ -125,6 +125,13 @@ def test_parts_follow_the_scope_and_a_wider_run_gets_the_rest(notes):
     assert unrecognised(notes) == BOTH
 
 
+def test_a_run_for_some_fields_reports_the_parts_without_their_values(notes):
+    notes.sync(scope=[{"name": "notes", "fields": ["id", "at"]}, {"name": "unrecognised"}])
+    assert unrecognised(notes) == [("aside", "a", None), ("aside", "b", None)]
+    notes.sync()
+    assert unrecognised(notes) == BOTH
+
+
 def test_the_stream_can_be_asked_for_later_and_alone(notes):
     notes.sync(scope=[{"name": "notes"}])
     assert notes.sync(scope=[{"name": "notes"}]).records == []
