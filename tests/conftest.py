@@ -1,8 +1,14 @@
 import os
+import signal
 
 import pytest
 
-from tests.support import Bench
+pytest.register_assert_rewrite("tests.connectors.harness")
+
+from tests.support import Bench  # noqa: E402
+
+# A shell's background job ignores Ctrl-C, and so would every program that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,12 @@
 """A real `pdpp up`, and a real browser to look at it."""
 
 import http.client
+import itertools
 import json
+import os
 import signal
 import socket
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import psutil
 
@@ -20,10 +22,17 @@ _QUIET_BROWSER = [
 ]
 
 
+# Below those that the system hands out, which a client may take before our server binds one.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = itertools.count(20_000 + 300 * (_WORKER % 40), 3)
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """The two after it are left for `pdpp up`, which takes them too."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port := next(_PORTS)))
+            return port
 
 
 def request(port, method, path, body=None, headers=None):

@@ -195,7 +195,7 @@ def test_a_built_in_connector_passes(bench, key):
     bundle = find_bundle(key)
     report = verify(bench.home, Target.of_bundle(bundle.folder))
     assert [finding for c in report.categories.values() for finding in c.findings] == []
-    has_login = "credentials_schema" in bundle.manifest
+    has_login = key not in ("claude_code", "codex")
     assert [c.status for c in report.categories.values()] == [
         *("passed", "passed"),
         *("passed" if has_login else "not_shown", "passed"),

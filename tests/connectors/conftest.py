@@ -4,11 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("tests.connectors.harness")
-
-from pdpp_pipeline.runs.process.chromium import offline_flags, running_chromium  # noqa: E402
-from tests.connectors.harness import Connection  # noqa: E402
-from tests.support import program  # noqa: E402
+from pdpp_pipeline.runs.process.chromium import offline_flags, running_chromium
+from tests.connectors.harness import Connection
+from tests.support import program
 
 
 @pytest.fixture(autouse=True)

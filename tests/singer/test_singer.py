@@ -114,7 +114,7 @@ def test_secrets_reach_the_tap_and_no_file_in_the_home(bench, capsys):
 
 @pytest.mark.system
 def test_a_stopped_run_keeps_its_records_and_leaves_no_config_behind(bench):
-    tap = TinyTap(bench, sleep=600).add({"idle_timeout": 20}, values={"api_token": TOKEN})
+    tap = TinyTap(bench, sleep=600).add({"idle_timeout": 10}, values={"api_token": TOKEN})
     assert tap.play(row(1)).error.code == "timeout"
     assert tap.keys() == ["1"]
     eventually(lambda: not Path(tap.call["config_file"]).parent.exists())

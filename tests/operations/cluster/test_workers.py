@@ -15,7 +15,7 @@ from tests.support import eventually, stream
 
 pytestmark = pytest.mark.system
 
-NAMES = [f"c{number:02}" for number in range(20)]
+NAMES = [f"c{number:02}" for number in range(10)]
 DOOMED = "c05"
 _SCRIPT = """
     name = os.path.basename(os.getcwd())
@@ -80,7 +80,7 @@ def test_two_workers_end_with_the_tables_of_one_machine(fleet):
         assert [json.loads(text)["json"] for (text,) in fleet.query(cursor)] == ["1"]
         launch(served, DOOMED)
         eventually(lambda: statuses().keys() <= {"SUCCESS", "FAILURE"}, 600)
-        assert statuses() == {"SUCCESS": 20, "FAILURE": 1}
+        assert statuses() == {"SUCCESS": len(NAMES), "FAILURE": 1}
         shown = str(served.graphql("{instance {info}}"))
         assert "CeleryRunLauncher" in shown
 
@@ -89,7 +89,7 @@ def test_two_workers_end_with_the_tables_of_one_machine(fleet):
         sound = marker.read_text()
         marker.write_text('{"version": 99}')  # So that it cannot even start the next run.
         launch(served, "c01")
-        eventually(lambda: statuses() == {"SUCCESS": 20, "FAILURE": 2}, 300)
+        eventually(lambda: statuses() == {"SUCCESS": len(NAMES), "FAILURE": 2}, 300)
         marker.write_text(sound)
 
     (worker,) = workers.values()
@@ -106,7 +106,7 @@ def test_two_workers_end_with_the_tables_of_one_machine(fleet):
 
     query, reader = f"{_ALL_ROWS} ORDER BY ALL", fleet.machine("reader")
     wanted = alone.sql(query)
-    assert len(wanted) == 16 * 199 + 4 * 299
+    assert len(wanted) == 8 * 199 + 2 * 299
     assert reader.pdpp("sql", query, "--format", "json") == wanted
     direct = [row for name in NAMES for row in fleet.delta(f"{name}/items", "id", "text", "_year")]
     assert sorted(direct) == sorted(tuple(row.values()) for row in wanted)

@@ -8,10 +8,7 @@ from pdpp_pipeline.home.settings.connection import BUILT_IN, load_connection
 from pdpp_pipeline.operations.importing import connectors
 from pdpp_pipeline.runs.request import RunRequest
 from pdpp_pipeline.runs.sync import sync
-
-pytest.register_assert_rewrite("tests.connectors.harness")
-
-from tests.connectors.harness import write  # noqa: E402
+from tests.connectors.harness import write
 
 
 def fixture(name):
