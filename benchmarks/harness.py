@@ -51,13 +51,14 @@ def run_script(name: str, *arguments: object, scratch: Path) -> Measured:
 @dataclass(frozen=True)
 class Workload:
     folder: Path
+    records: int
 
     @classmethod
     def generate(cls, folder: Path, records: int) -> "Workload":
         """In a process of its own: a child's peak memory starts at its parent's size."""
         if not (folder / "expected.json").exists():
             run_script("workload.py", folder, f"--records={records}", scratch=folder)
-        return cls(folder)
+        return cls(folder, records)
 
     @property
     def manifest(self) -> Path:
