@@ -36,7 +36,7 @@ read -r start
 key=$(od -An -N8 -tx8 /dev/urandom | tr -d ' ')
 printf '{"type":"RECORD","stream":"items","key":"%s","data":{"id":"%s","at":"%s"}}\n' \
   "$key" "$key" 2024-05-01T00:00:00Z
-echo '{"type":"STATE","stream":"items","cursor":{"seen":true}}'
+printf '{"type":"STATE","stream":"items","cursor":{"last":"%s"}}\n' "$key"
 echo '{"type":"DONE","status":"succeeded","records_emitted":1}'
 """
 _FIELDS = {"id": {"type": "string"}, "at": {"type": "string", "format": "date-time"}}
