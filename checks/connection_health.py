@@ -26,7 +26,7 @@ from pdpp_pipeline.store.results import RunResult
 
 Audit = Callable[[Connection], list[Finding]]
 _FIRST_LIKELY_YEAR = 1970  # Empty years are not listed back to a stray date in the year 1.
-_NEEDS_ATTENTION = ("broken", "waiting", "paused", "failed")
+_HALTED = ("broken", "waiting", "paused", "failed")
 
 
 class Notice(NamedTuple):
@@ -61,13 +61,17 @@ class ConnectionHealth:
         return {s.name.partition(".")[2]: s for s in stream_health(self.findings)}
 
     @property
+    def is_halted(self) -> bool:
+        return self.state in _HALTED
+
+    @property
     def needs_attention(self) -> bool:
-        return self.state in _NEEDS_ATTENTION
+        return self.is_halted or any(finding.is_error for finding in self.findings)
 
     @property
     def rank(self) -> int:
         """Worst first."""
-        return -1 if self.needs_attention else min((f.rank for f in self.findings), default=0)
+        return -1 if self.is_halted else min((f.rank for f in self.findings), default=0)
 
     @property
     def rows(self) -> int:

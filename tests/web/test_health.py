@@ -76,7 +76,7 @@ def test_every_connection_has_the_state_and_the_sentences_of_status(bench):
         for document in documents:
             assert re.search(rf"{document['connection']} (\w+ )?{document['state']}", text)
             assert all(words(html.escape(notice)) in text for notice in document["attention"])
-        assert "3 of 5" in text and "no data" in text and " ok " not in text
+        assert "4 of 5" in text and "no data" in text and " ok " not in text
     errors, warnings = (sum(d.get(key, 0) for d in documents) for key in ("errors", "warnings"))
     assert f"Errors: {errors}. Warnings: {warnings}." in words(written)
     assert re.search(rf" {errors} errors? {warnings} warnings? ", words(overview))
