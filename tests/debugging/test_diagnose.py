@@ -263,6 +263,11 @@ def test_a_crash_of_node_is_read_without_its_text(bench):
         "    at process.run (node:internal/process/task_queues:95:5)\n\nNode.js v24.1.0\n"
     )
     assert crash_of(trace) == ("TypeError", "gmail.js, line 41", None)
+    trace.stderr.write_text(
+        "Error [ERR_MODULE_NOT_FOUND]: Cannot find package 'tsx' imported from /app/\n"
+        "    at packageResolve (node:internal/modules/esm/resolve:751:25)\n"
+    )
+    assert crash_of(trace).exception == "MODULE_NOT_FOUND"
 
 
 def test_a_failed_run_in_dagster_shows_the_diagnosis(bench, source, monkeypatch):

@@ -57,7 +57,7 @@ _EXCEPTIONS = {
         ECONNREFUSED ECONNRESET ENOTFOUND ETIMEDOUT""",
     causes.BADLY_SET_UP: "FileNotFoundError PermissionError ENOENT EACCES",
 }
-MISSING_MODULE = ("ImportError", "ModuleNotFoundError", "MODULE_NOT_FOUND", "ERR_MODULE_NOT_FOUND")
+MISSING_MODULE = ("ImportError", "ModuleNotFoundError", "MODULE_NOT_FOUND")
 # What code raises when it mishandles a value, in Python and in JavaScript.
 MISHANDLING = """
     KeyError IndexError TypeError ValueError AttributeError NameError UnboundLocalError

@@ -22,6 +22,7 @@ _SYSTEM_ERRORS = {
     "No space left on device": "ENOSPC",
     "Too many open files": "EMFILE",
     "Cannot find module": "MODULE_NOT_FOUND",
+    "Cannot find package": "MODULE_NOT_FOUND",
 }
 _ERRNO = re.compile(
     r"\bE(?:NOSPC|NOMEM|MFILE|CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|NOENT|ACCES)\b"
