@@ -1,9 +1,7 @@
 """Landing a trace that was recorded elsewhere. It commits no cursor and freezes no year."""
 
 import json
-import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -21,14 +19,12 @@ from pdpp_pipeline.runs.process.launch import known_secrets
 from pdpp_pipeline.runs.process.masking import Masker, Secrets
 from pdpp_pipeline.runs.recovery import bring_up_to_date
 from pdpp_pipeline.store.account import Account
-from pdpp_pipeline.store.lake.threads import Background
 from pdpp_pipeline.store.ledger.database import open_ledger
 from pdpp_pipeline.store.ledger.runs import last_sequence, runs_of_size
 from pdpp_pipeline.store.results import RunResult
 from pdpp_pipeline.store.traces.archive import digest_of
 from pdpp_pipeline.store.traces.store import RunNotes, Trace, file_chunks, new_run_id
-
-_CHUNKS_A_FLUSH = 256
+from pdpp_pipeline.store.traces.writer import appending_to
 
 
 def import_trace(
@@ -84,14 +80,11 @@ def _masked(chunks: Iterator[bytes], masker: Masker) -> Iterator[bytes]:
 
 
 def _recorded(chunks: Iterable[bytes], path: Path) -> Iterator[bytes]:
-    with path.open("ab") as file, closing(Background()) as flushing:
-        for number, chunk in enumerate(chunks, 1):
+    with appending_to(path) as file:
+        for chunk in chunks:
             file.write(chunk)
-            if number % _CHUNKS_A_FLUSH == 0:  # So that the last flush has little left to do.
-                flushing.start(partial(os.fsync, file.fileno()))
             yield chunk
-        file.flush()
-        os.fsync(file.fileno())
+        file.sync()
 
 
 def _landed_before(connection: Connection, size: int, chunks: Iterable[bytes]) -> RunResult | None:

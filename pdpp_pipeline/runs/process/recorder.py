@@ -1,7 +1,6 @@
 """Watching over one connector process. Its stdout reaches the trace before it is parsed."""
 
 import json
-import os
 import re
 import threading
 import time
@@ -9,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
 
 from pdpp_pipeline.home.settings.model import ConnectionSettings
 from pdpp_pipeline.protocol.batch import Batch
@@ -25,6 +23,7 @@ from pdpp_pipeline.runs.process.dialogue import Dialogue
 from pdpp_pipeline.runs.process.interrupts import reason_of
 from pdpp_pipeline.runs.process.masking import Masker, Secrets
 from pdpp_pipeline.store.traces.store import Trace
+from pdpp_pipeline.store.traces.writer import TraceWriter, appending_to
 
 _TICK_SECONDS = 0.05
 _PAUSE_SECONDS = 0.005  # After which the connector may be waiting for us.
@@ -91,16 +90,16 @@ class Recorder:
         stderr = _StderrLog(self.trace.stderr, self.secrets)
         self._deadline = time.monotonic() + self.settings.run_timeout
         self.process.send(start)
-        with self.trace.path.open("ab") as file, closing(self._feeder):
+        with appending_to(self.trace.path) as file, closing(self._feeder):
             try:
                 while not self.process.finished:
                     self._read(file, masker, stderr)
-                    for reply in self.dialogue.replies(file.tell()):
+                    for reply in self.dialogue.replies(file.size):
                         self._reply(reply)
                     self._release_after_done(file, masker)
                     self._supervise()
                 self._take(file, masker.flush())
-                os.fsync(file.fileno())
+                file.sync()
                 self._feeder.catch_up()
             finally:
                 self.process.close()
@@ -116,7 +115,7 @@ class Recorder:
         ending.masked_secrets = masker.count + stderr.masker.count
         return ending
 
-    def _read(self, file: BinaryIO, masker: Masker, stderr: _StderrLog) -> None:
+    def _read(self, file: TraceWriter, masker: Masker, stderr: _StderrLog) -> None:
         seconds = _PAUSE_SECONDS if self._feeder.is_behind else _TICK_SECONDS
         chunks = dict(self.process.read(seconds))
         if "stderr" in chunks:
@@ -126,10 +125,9 @@ class Recorder:
         else:
             self._feeder.catch_up()
 
-    def _take(self, file: BinaryIO, block: bytes) -> None:
+    def _take(self, file: TraceWriter, block: bytes) -> None:
         notify(self.listeners, lambda listener: listener.recorded(block))
         file.write(block)
-        file.flush()
         self._feeder.feed(block, is_backlog=len(block) >= _BACKLOG_BYTES)
         self._heard_at = time.monotonic()  # Our own work is not the connector's silence.
 
@@ -142,7 +140,7 @@ class Recorder:
         self.process.send(json.dumps(reply, default=str).encode() + b"\n")
         notify(self.listeners, lambda listener: listener.replied(reply))
 
-    def _release_after_done(self, file: BinaryIO, masker: Masker) -> None:
+    def _release_after_done(self, file: TraceWriter, masker: Masker) -> None:
         """Connectors wait for stdin to close, and some then delete their own copy of the data."""
         if self._done_at is not None:
             return
@@ -152,7 +150,7 @@ class Recorder:
             self._feeder.catch_up()
         elif self.judge.report.done is None:
             return
-        os.fsync(file.fileno())
+        file.sync()
         self.process.close_stdin()
         self._done_at = time.monotonic()
 
