@@ -87,6 +87,7 @@ def wipe_free_pages(database: Path) -> None:
     """Those of an SQLite file can hold deleted rows, and the earlier versions of others."""
     try:
         with closing(sqlite3.connect(database, timeout=120)) as db:
+            db.execute("PRAGMA schema_version")  # VACUUM would not say why the file cannot open.
             db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
     except sqlite3.DatabaseError as error:
         raise _not_compacted(database, error) from None
