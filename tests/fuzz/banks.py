@@ -41,10 +41,11 @@ _PDF_WORDS = [
 
 
 def _accounted(run):
-    """The transactions that the run has read, rejected or left out."""
+    """The transactions that the run has read, kept as unrecognised, rejected or left out."""
     said = (re.search(r": (\d+) transactions read", m.get("message", "")) for m in run.messages)
     read = sum(int(found[1]) for found in said if found)
-    return read + run.skips["malformed_row"] + run.left_out.total()
+    kept = sum(row["path"].startswith("row[Status=") for row in run.rows("unrecognised"))
+    return read + kept + run.skips["malformed_row"] + run.left_out.total()
 
 
 def check_qfx(data, _, folder):

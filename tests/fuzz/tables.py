@@ -37,8 +37,9 @@ def records_in(path, forms):
     assert records == list(table), "a second pass differs"
     lines = dict(enumerate(io.StringIO(decode_text(data), newline=""), 1))
     for record in records:
-        more = sum(len(re.findall(r"\r\n?|\n", value)) for value in record.values)
-        last = record.number + more if record.values else int(record.problem.split()[-1])
+        more = len(re.findall(r"\r\n?|\n", ",".join(record.values).rstrip("\r\n")))
+        spoiled = re.search(r"spoils it to line (\d+)", record.problem or "")
+        last = int(spoiled[1]) if spoiled else record.number + more
         for number in range(record.number, last + 1):
             del lines[number]
     headings = [tables.fold(name) for name in header.form.required]
@@ -49,7 +50,7 @@ def records_in(path, forms):
         if not (table.total_rows or any(name in words for name in headings))
     ]
     assert not dropped, "a line is in no record"
-    return len(records) + table.total_rows
+    return len(records) + table.total_rows + sum(bool(x.problem) for x in table.above_header())
 
 
 def check_amazon(data, _, folder):
