@@ -98,7 +98,7 @@ class Tab:
 
     def find(self, name: str, within: Locator | None) -> Locator | None:
         """The visible matches of the first alternative that has any."""
-        scope = within or self.page
+        scope, alternatives = within or self.page, list[Locator]()
         for selector in self._site.selectors[name]:
             form, _, pattern = selector.partition("=")
             if form == "text":
@@ -106,7 +106,9 @@ class Tab:
             else:
                 found = scope.locator(selector)
             if (visible := found.filter(visible=True)).count():
-                return visible
+                # It may have appeared only after the better alternatives were looked for.
+                return next((better for better in alternatives if better.count()), visible)
+            alternatives.append(visible)
         return None
 
     def pause(self, seconds: float) -> None:
