@@ -7,7 +7,6 @@ import shutil
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -47,8 +46,7 @@ def floor(workload: Workload, folder: Path) -> Measured:
     target = folder / "floor.parquet"
     measured = run_script("floor.py", workload.trace(), target, scratch=folder)
     query = f"SELECT count(coalesce(id, account_id)) FROM read_parquet({sql_text(str(target))})"
-    run_script("totals.py", ":memory:", query, scratch=folder)
-    if (found := json.loads((folder / "stdout").read_text())) != [workload.records]:
+    if (found := first_row(":memory:", query, folder)) != [workload.records]:
         sys.exit(f"The floor stored {found[0]} of {workload.records} records.")
     return measured
 
@@ -56,10 +54,11 @@ def floor(workload: Workload, folder: Path) -> Measured:
 def dlt(mode: str, workload: Workload, folder: Path) -> Measured:
     measured = run_script("dlt_peer.py", mode, workload.folder, folder, scratch=folder)
 
-    def rows(stream: str) -> str:
-        return resolved(f"bench.{stream}", stream) if mode == "append" else f"bench.{stream}"
+    def look(stream: str, totals: str) -> list[int]:
+        rows = resolved(f"bench.{stream}", stream) if mode == "append" else f"bench.{stream}"
+        return first_row(folder / "lake.duckdb", f"SELECT {totals} FROM {rows}", folder)
 
-    check(workload, folder, folder / "lake.duckdb", rows)
+    require(workload.expected("trace"), look)
     return measured
 
 
@@ -69,12 +68,9 @@ def resolved(events: str, stream: str) -> str:
                 WHERE deleted IS NOT true)"""
 
 
-def check(workload: Workload, folder: Path, database: object, rows: Callable[[str], str]) -> None:
-    def look(stream: str, totals: str) -> list[int]:
-        run_script("totals.py", database, f"SELECT {totals} FROM {rows(stream)}", scratch=folder)
-        return list(json.loads((folder / "stdout").read_text()))
-
-    require(workload.expected("trace"), look)
+def first_row(database: object, query: str, folder: Path) -> list[int]:
+    run_script("totals.py", database, query, scratch=folder)
+    return list(json.loads((folder / "stdout").read_text()))
 
 
 def report(runs: dict[str, list[Measured]], parquet_share: float) -> bool:

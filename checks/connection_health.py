@@ -66,7 +66,7 @@ class ConnectionHealth:
 
     @property
     def needs_attention(self) -> bool:
-        return self.is_halted or any(finding.is_error for finding in self.findings)
+        return self.is_halted or self.errors > 0
 
     @property
     def rank(self) -> int:
